@@ -1,0 +1,3 @@
+"""Trace Triton kernels and turn the trace into a static HTML report."""
+
+__version__ = "1.0.0"

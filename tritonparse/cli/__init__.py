@@ -1,0 +1,50 @@
+"""The command line. Each command is a module here with a `command`: arguments in, calls out."""
+
+import importlib
+from typing import Any
+
+import click
+
+from tritonparse import __version__
+from tritonparse.errors import TritonParseError
+
+# Summaries stand here so that `--help` imports no command.
+COMMANDS = {
+    "report": "Build a static HTML report from traces.",
+    "run": "Trace a Python program and build its report.",
+    "info": "List the kernels and launches in a trace.",
+    "parse": "Write the parsed files of TritonParse 0.6.",
+    "reproduce": "Write a standalone script that replays a launch.",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except TritonParseError as error:
+            raise click.ClickException(str(error)) from error
+        except BrokenPipeError:
+            raise  # click ends quietly when the reader of a pipe leaves
+        except OSError as error:
+            where = f"{error.filename}: " if error.filename else ""
+            raise click.ClickException(f"{where}{error.strerror or error}") from error
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="tritonparse")
+def main() -> None:
+    """See what the Triton compiler made of your kernels."""

@@ -1,0 +1,1 @@
+"""Readers for each stage of IR, and the source map that joins them."""

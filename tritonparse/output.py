@@ -1,0 +1,117 @@
+"""Replacing output safely: whole or not at all, and only ever files that we wrote."""
+
+import contextlib
+import os
+import shutil
+import signal
+import tempfile
+import threading
+from collections.abc import Collection, Iterator
+from pathlib import Path, PurePosixPath
+
+from tritonparse.errors import OutputError
+
+_WORK_PREFIX = ".tritonparse-"
+
+
+@contextlib.contextmanager
+def staged_folder(out: Path, ours: Collection[str] = ()) -> Iterator[Path]:
+    """Yield an empty folder to write into, then move its files to `out`.
+
+    `ours` lists, relative to `out`, the files of an earlier run. They are replaced or removed; every other
+    file stays. If anything fails, `out` is left as it was.
+    """
+    if out.exists() and not out.is_dir():
+        raise OutputError(f"{out} is a file; the output needs a folder")
+    created = [folder for folder in (out, *out.parents) if not folder.exists()]
+    work = None
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        # Inside `out`, so that renames never cross a file system, also when `out` is a mount point.
+        work = Path(tempfile.mkdtemp(prefix=_WORK_PREFIX, dir=out))
+        (work / "new").mkdir()
+        yield work / "new"
+        with _interrupts_deferred():
+            _swap(work, out, {name for name in ours if _lies_inside(out, name)})
+    except OSError as error:
+        raise OutputError(f"cannot write {out}: {error.strerror or error}") from error
+    finally:
+        if work is not None:
+            shutil.rmtree(work, ignore_errors=True)
+        for folder in created:
+            with contextlib.suppress(OSError):
+                folder.rmdir()
+
+
+def is_empty(folder: Path) -> bool:
+    """True also if `folder` is missing, or holds only what a killed run of ours left."""
+    return not folder.is_dir() or all(entry.name.startswith(_WORK_PREFIX) for entry in folder.iterdir())
+
+
+def list_files(folder: Path) -> list[str]:
+    """Every file below `folder`, relative and sorted, with forward slashes."""
+    return sorted(
+        Path(parent, name).relative_to(folder).as_posix() for parent, _, names in os.walk(folder) for name in names
+    )
+
+
+def _lies_inside(out: Path, name: str) -> bool:
+    """A list of our files is read from disk, so it can't be trusted to stay within the folder."""
+    if "\0" in name or PurePosixPath(name).is_absolute() or ".." in name.replace("\\", "/").split("/"):
+        return False
+    path = out / name
+    return os.path.isfile(path) and path.resolve() == out.resolve() / name
+
+
+def _swap(work: Path, out: Path, old: set[str]) -> None:
+    new = list_files(work / "new")
+    for name in new:
+        _refuse_foreign(out, name, old)
+    moves = [(out / name, work / "old" / name) for name in sorted(old)]
+    moves += [(work / "new" / name, out / name) for name in new]
+    done = []
+    try:
+        for source, target in moves:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            os.replace(source, target)
+            done.append((source, target))
+    except OSError:
+        for source, target in reversed(done):
+            os.replace(target, source)
+        raise
+    for name in old.difference(new):
+        for folder in list(PurePosixPath(name).parents)[:-1]:
+            with contextlib.suppress(OSError):
+                (out / folder).rmdir()
+
+
+def _refuse_foreign(out: Path, name: str, old: set[str]) -> None:
+    folders = [out / folder for folder in list(PurePosixPath(name).parents)[:-1]]
+    blocking = [folder for folder in folders if folder.is_symlink() or folder.is_file()]
+    if name not in old and os.path.lexists(out / name):
+        blocking.append(out / name)
+    if blocking:
+        raise OutputError(
+            f"{blocking[0]} is in the way, and tritonparse did not write it; move it, or choose another folder"
+        )
+
+
+@contextlib.contextmanager
+def _interrupts_deferred() -> Iterator[None]:
+    """Hold Ctrl-C and SIGTERM back until the block is over, then deliver them."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    received: list[int] = []
+    previous = {
+        number: signal.signal(number, lambda number, _: received.append(number))
+        for number in (signal.SIGINT, signal.SIGTERM)
+        if signal.getsignal(number) is not None
+    }
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+        if received:
+            signal.raise_signal(received[0])

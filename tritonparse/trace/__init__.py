@@ -1,0 +1,1 @@
+"""Typed events; finding, reading and indexing trace files."""

@@ -1,0 +1,202 @@
+"""The events of a trace as typed records. Field names are the keys in the file.
+
+A field that a trace lacks keeps its default, and `None` always means "not recorded". Fields and events
+marked "ours" are what our tracer adds to the format of TritonParse 0.6.
+"""
+
+from typing import Any
+
+import msgspec
+
+
+class Record(msgspec.Struct, frozen=True, kw_only=True):
+    """Base of all records: immutable, and cheap to send to a worker."""
+
+
+class Frame(Record, frozen=True):
+    """One frame of a Python call stack. Stacks list the outermost frame first."""
+
+    filename: str = ""
+    line: int = 0
+    name: str = ""
+    loc: str = ""  # the text of the line
+
+
+class SourceText(Record, frozen=True):
+    """Consecutive lines of a Python file."""
+
+    file_path: str = ""
+    start_line: int = 1
+    code: str = ""
+    function_start_line: int | None = None  # set when `code` is the whole file
+    function_end_line: int | None = None
+
+
+class CompileId(Record, frozen=True):
+    """The `torch.compile` graph that a kernel was generated for."""
+
+    frame_id: int | None = None
+    frame_compile_id: int | None = None
+    attempt: int = 0
+    compiled_autograd_id: int | None = None
+
+
+class Argument(Record, frozen=True):
+    """One argument of a launch. `type` says which fields apply."""
+
+    type: str = ""
+    value: Any = None  # int, float, bool, str; a float that is not finite is "inf", "-inf" or "nan"
+    repr: str | None = None  # any other class
+    # Tensors. Descriptors have a shape too.
+    shape: tuple[int, ...] | None = None
+    stride: tuple[int, ...] | None = None
+    dtype: str | None = None
+    device: str | None = None
+    element_size: int | None = None
+    storage_offset: int | None = None
+    data_ptr: str | None = None  # hexadecimal; less the offset, it tells which arguments share memory
+    min: float | str | None = None
+    max: float | str | None = None
+    mean: float | str | None = None
+    std: float | str | None = None
+    tensor_hash: str | None = None
+    # Tensor descriptors.
+    base: "Argument | None" = None
+    strides: tuple[int, ...] | None = None
+    block_shape: tuple[int, ...] | None = None
+    padding: str | None = None
+    # The wrappers of triton_kernels.
+    storage: "Argument | None" = None
+    data: "Argument | None" = None
+    layout: dict[str, Any] | None = None
+    shape_max: tuple[int, ...] | None = None
+    # Ours: the members of a tuple, and their names in a named tuple.
+    items: "tuple[Argument, ...] | None" = None
+    fields: tuple[str, ...] | None = None
+
+
+class Launch(Record, frozen=True):
+    """`launch`: one call of a variant."""
+
+    name: str = ""
+    hash: str | None = None  # from `compilation_metadata`
+    grid: tuple[int, ...] | None = None
+    arguments: dict[str, Argument] = {}  # `extracted_args`
+    template_arguments: dict[str, Argument] = {}  # `extracted_inductor_args`
+    metadata: dict[str, Any] = {}  # `compilation_metadata`
+    stack: tuple[Frame, ...] = ()
+    pid: int | None = None
+    timestamp: str = ""
+    benchmark: bool = False  # ours; for other traces it is read off the stack
+    captured: bool = False  # ours: recorded into a CUDA graph, not executed
+
+
+class Failure(Record, frozen=True):
+    """Why a variant could not be compiled or loaded."""
+
+    type: str = ""  # the exception's class
+    message: str = ""
+    stage: str | None = None  # the last stage that was finished; None if the front end failed
+    file: str | None = None
+    line: int | None = None
+
+
+class Compilation(Record, frozen=True):
+    """The payload of `compilation`, and of our `compilation_failed`, which adds `error`."""
+
+    metadata: dict[str, Any] = {}
+    file_content: dict[str, str] = {}  # "<kernel>.<stage>" to text
+    python_source: SourceText | None = None
+    pt_info: CompileId | None = None
+    sources: tuple[SourceText, ...] = ()  # ours: the other code that the IR points into
+    signature: dict[str, Any] = {}  # ours: every parameter, in order, to Triton's type or "constexpr"
+    definition: dict[str, Any] | None = None  # ours: what a reproducer needs to define the kernel again
+    error: Failure | None = None
+
+    @property
+    def stages(self) -> dict[str, str]:
+        """The text of each stage by its name, such as "ttir". The metadata file is no stage."""
+        texts = {name.rpartition(".")[2]: text for name, text in self.file_content.items()}
+        return {stage: text for stage, text in texts.items() if stage != "json"}
+
+
+class Resources(Record, frozen=True):
+    """`resources` (ours): what a variant needs of the chip. Later events fill in what earlier ones lack."""
+
+    hash: str = ""
+    registers: int | None = None
+    local_bytes: int | None = None  # the stack frame of a thread, of which spills are a part
+    spill_store_bytes: int | None = None
+    spill_load_bytes: int | None = None
+
+
+class Candidate(Record, frozen=True):
+    """One configuration in a round of autotuning."""
+
+    hash: str | None = None
+    config: dict[str, Any] = {}  # constexprs and options such as num_warps
+    label: str | None = None  # for a candidate that is no Triton kernel, such as a library call
+    milliseconds: float | None = None  # the median
+    error: str | None = None
+    picked: bool = False
+
+
+class AutotuneRound(Record, frozen=True):
+    """`autotune`: the tuning for one key."""
+
+    kernel_name: str = ""
+    autotune_key: str = ""
+    best_config: str = ""
+    configs_timings: dict[str, Any] = {}
+    duration: float | None = None  # seconds
+    cache_hit: bool = False
+    key: dict[str, Any] = {}  # ours: the key's values by name
+    candidates: tuple[Candidate, ...] = ()  # ours
+
+
+class KernelOrigin(Record, frozen=True):
+    """The part of a model that one Inductor kernel computes."""
+
+    name: str = ""
+    path: str = ""  # equals the kernel's `python_source.file_path`; names are not unique
+    aten_ops: tuple[str, ...] = ()
+    source_nodes: tuple[str, ...] = ()
+    model_lines: tuple[Frame, ...] = ()
+
+
+class InductorGraph(Record, frozen=True):
+    """`inductor_graph` (ours): one compiled graph and its kernels."""
+
+    pt_info: CompileId | None = None
+    direction: str | None = None  # "forward", "backward" or "inference"
+    kernels: tuple[KernelOrigin, ...] = ()
+
+
+class GraphReplay(Record, frozen=True):
+    """`graph_replay` (ours): a CUDA graph ran the launches that were captured into it."""
+
+    replays: int = 1
+    launches: dict[str, int] = {}  # hash to launches in one replay
+
+
+class Device(Record, frozen=True):
+    name: str = ""
+    arch: str | None = None  # "sm_90", "gfx942"
+    sm_count: int | None = None
+    memory_bytes: int | None = None
+    max_shared_bytes: int | None = None
+    sm_clock_khz: int | None = None
+    memory_clock_khz: int | None = None
+    memory_bus_bits: int | None = None
+
+
+class Environment(Record, frozen=True):
+    """`environment` (ours): what a process ran on. It precedes the first kernel in each file."""
+
+    format: int = 1
+    versions: dict[str, str] = {}  # python, tritonparse, triton, torch, cuda or hip
+    device: Device | None = None
+    variables: dict[str, str] = {}  # only those that change code generation
+    target: str | None = None  # "cuda:90" when compiled without a GPU: nothing ran, no timing is real
+    interpreted: bool = False
+    launches: str | None = None  # which were traced: "all", "profiled" or "none"
