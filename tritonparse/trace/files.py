@@ -1,9 +1,16 @@
 """Finding the trace files among what the user passed, as plain files that can be read at any offset."""
 
+import gzip
 import os
+import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+
+import zstandard
+
+from tritonparse.errors import TraceError
+from tritonparse.trace.names import split_name
 
 Sources = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -28,5 +35,32 @@ class FoundFiles:
 def find_files(sources: Sources, scratch: Path) -> FoundFiles:
     """Every trace in `sources`. Those that are packed or encoded otherwise are copied into `scratch`."""
     given = [sources] if isinstance(sources, str | os.PathLike) else sources
-    paths = [p for s in map(Path, given) for p in (sorted(s.glob("*.ndjson")) if s.is_dir() else [s])]
-    return FoundFiles([TraceFile(path.name, path, path.parent) for path in paths], [])
+    files = []
+    for source in map(Path, given):
+        paths = sorted(source.rglob("*")) if source.is_dir() else [source]
+        for path in paths:
+            if source.is_dir() and not (path.is_file() and ".ndjson" in path.name):
+                continue
+            name = path.relative_to(source).as_posix() if source.is_dir() else path.name
+            said = split_name(f"{path.parent.name}/{path.name}")
+            plain = _plain(path, scratch / f"{len(files)}.ndjson")
+            files.append(TraceFile(name, plain, path.parent, said.rank, said.pid, said.host, said.parsed))
+    if not files:
+        raise TraceError("no trace found")
+    return FoundFiles(files, [])
+
+
+def _plain(path: Path, copy: Path) -> Path:
+    with path.open("rb") as file:
+        magic = file.read(4)
+        file.seek(0)
+        if magic[:2] == b"\x1f\x8b":
+            with gzip.open(file) as source, copy.open("wb") as target:
+                shutil.copyfileobj(source, target)
+            return copy
+        if magic == b"\x28\xb5\x2f\xfd":
+            with copy.open("wb") as target:
+                reader = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
+                shutil.copyfileobj(reader, target)
+            return copy
+    return path
