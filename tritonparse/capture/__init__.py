@@ -1,0 +1,1 @@
+"""Hooks into Triton and PyTorch. This runs inside the traced program, on the standard library alone."""
