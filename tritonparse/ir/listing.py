@@ -25,6 +25,10 @@ class LineKind(enum.IntEnum):
     NOISE = 2  # locations, debug data, blank lines and boilerplate: a reader folds these away
 
 
+# Looking a member up on its enum is too slow to do for every line.
+INSTRUCTION, STRUCTURE, NOISE = LineKind
+
+
 @dataclass
 class Listing:
     """Parallel lists with one entry for each line of the text."""
@@ -36,6 +40,7 @@ class Listing:
     code: list[str]  # the line as a person wants to read it: no location suffix, no padding, no tabs
     opcodes: list[str | None]  # set on instructions; it occurs in `code`, after results and predicates
     ptx_lines: dict[int, int] = field(default_factory=dict)  # SASS line number to its PTX line number
+    unreadable: list[int] = field(default_factory=list)  # numbers of the lines whose location is malformed
 
 
 @dataclass(frozen=True)
@@ -48,3 +53,10 @@ class Stage:
     read: Callable[[str, Mapping[str, Listing]], Listing]  # the text, and the earlier stages by name
     comment: str | None = None  # what starts a comment
     types: Pattern[str] | None = None  # matches type names in HTML-escaped code, for colouring
+
+
+def blank_listing(stage: str, text: str) -> Listing:
+    """The text as it stands, all noise and without locations, for a reader to fill in."""
+    lines = text.split("\n")
+    count = len(lines)
+    return Listing(stage, lines, [NOISE] * count, [None] * count, lines.copy(), [None] * count)
