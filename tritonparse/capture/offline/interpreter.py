@@ -1,0 +1,57 @@
+"""Computing a launch with Triton's interpreter, in a process that also compiles.
+
+The interpreter expects to own the process: it overwrites `triton.language` and leaves it so.
+"""
+
+import contextlib
+import functools
+import sys
+import threading
+import types
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+_lock = threading.RLock()
+
+
+def run(src: Any, grid: tuple[int, int, int], arguments: Sequence[Any]) -> None:
+    """Run the kernel that `src` was compiled from. `arguments` follow its parameters, constexprs included."""
+    if not hasattr(src, "fn") or getattr(src.fn, "is_gluon", lambda: False)():
+        raise NotImplementedError("it is not written in Triton's Python language")
+    torch = sys.modules.get("torch")
+    plain_torch = torch._C.DisableTorchFunction() if torch else contextlib.nullcontext()
+    with _lock, _interpreted_language(), plain_torch:
+        by_name = dict(zip(src.fn.arg_names, arguments, strict=True))
+        _interpreted(src.fn.fn).run(grid=grid, warmup=False, **by_name)
+
+
+@functools.cache
+def _interpreted(function: types.FunctionType) -> Any:
+    from triton.runtime.interpreter import InterpretedFunction
+
+    return InterpretedFunction(function)
+
+
+@contextlib.contextmanager
+def _interpreted_language() -> Iterator[None]:
+    import triton.language as tl
+    from triton.runtime.jit import JITFunction
+
+    owners = [tl, tl.core, tl.math, tl.tensor, tl.dtype, tl.core.tensor_descriptor_base, JITFunction]
+    saved = [(owner, dict(vars(owner))) for owner in owners]
+    # Helpers, such as `tl.sum` and its method form `x.sum()`, were decorated for the compiler.
+    JITFunction.__call__ = lambda self, *args, **kwargs: _interpreted(self.fn)(*args, **kwargs)
+    JITFunction.__get__ = lambda self, obj, _=None: self if obj is None else functools.partial(self, obj)
+    try:
+        yield
+    finally:
+        for owner, before in saved:
+            _restore(owner, before)
+
+
+def _restore(owner: Any, before: dict[str, Any]) -> None:
+    for name, value in list(vars(owner).items()):
+        if name not in before:
+            delattr(owner, name)
+        elif value is not before[name]:
+            setattr(owner, name, before[name])
