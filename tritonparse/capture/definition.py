@@ -1,0 +1,249 @@
+"""What it takes to define a kernel again in an empty file: its source, and all that its names stand for.
+
+The result is stored in traces, so its form is fixed:
+
+    {"format": 1, "functions": [FUNCTION, ...], "constants": {parameter: VALUE}}
+
+The kernel is the first FUNCTION. Each has `name`, `source`, `kind`, `options`, `module`, `qualname`, `file`,
+`lazy_annotations`, and `names`, which maps its global and closure names to a VALUE. Its `kind` is "jit",
+"gluon" or "constexpr", whose source starts at `def`, or "python" for a class or plain function as written.
+
+A VALUE is data, never code. Its `kind` says which other keys it has:
+
+    literal    value                  None, bool, int, finite float or str
+    float      name                   "inf", "-inf" or "nan"
+    dtype      name                   Triton's name, such as "bf16"
+    tuple, list, set     items
+    dict       items                  each a tuple of key and value
+    constexpr  of
+    function   index                  into `functions`
+    import     module, name?          from Triton, PyTorch, NumPy or Python itself
+    module     name, members          a module of the program, with the members that are used
+    namedtuple name, fields           the class
+    member     of, name               of an enum
+    call       of, members            an instance: its class, and keyword arguments
+    unknown    name                   the name of its class
+"""
+
+import __future__
+
+import ast
+import dataclasses
+import enum
+import inspect
+import math
+import sys
+import textwrap
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+FORMAT = 1
+_LIBRARIES = {"triton", "torch", "numpy", *sys.stdlib_module_names}
+_JIT_OPTIONS = ("do_not_specialize", "do_not_specialize_on_alignment", "noinline", "debug")
+_MAX_ITEMS = 4096
+_MAX_DEPTH = 40
+_ABSENT = object()
+
+Value = dict[str, Any]
+Path = tuple[str, ...]  # a dotted name
+
+
+def define_kernel(fn: Any, constants: Mapping[str, object]) -> dict[str, Any]:
+    """Describe the JIT function `fn`, and `constants`, its compile-time arguments by name, as plain JSON."""
+    collector = _Collector()
+    collector.function(fn)
+    described = {name: collector.describe(value) for name, value in constants.items()}
+    collector.resolve_names()
+    return {"format": FORMAT, "functions": collector.functions, "constants": described}
+
+
+def is_library(module: str) -> bool:
+    """Whether a reproducer can count on importing `module`."""
+    package = module.partition(".")[0]
+    return package in _LIBRARIES and not module.startswith("torch._inductor.runtime.compile_tasks")
+
+
+def outer_names(definition: ast.AST) -> dict[str, list[Path]]:
+    """The names that a function or class takes from outside, each with the attributes that follow it."""
+    found: dict[str, list[Path]] = {}
+    for node, path in outer_uses(definition):
+        found.setdefault(node.id, []).append(path)
+    return found
+
+
+def outer_uses(node: ast.AST, local: frozenset[str] = frozenset()) -> list[tuple[ast.Name, Path]]:
+    path: Path = ()
+    while isinstance(node, ast.Attribute):
+        path = (node.attr, *path)
+        node = node.value
+    if isinstance(node, ast.Name):
+        return [(node, path)] if isinstance(node.ctx, ast.Load) and node.id not in local else []
+    inner = local
+    body: list[ast.AST] = []
+    if isinstance(node, (ast.FunctionDef, ast.Lambda)):
+        # Decorators, defaults and annotations are evaluated outside.
+        body = list(node.body) if isinstance(node.body, list) else [node.body]
+        inner = local | {name for part in ast.walk(node) if (name := _bound_name(part))}
+    children = ast.iter_child_nodes(node)
+    return [use for child in children for use in outer_uses(child, inner if child in body else local)]
+
+
+def _bound_name(node: ast.AST) -> str | None:
+    if isinstance(node, ast.arg):
+        return node.arg
+    return node.id if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) else None
+
+
+def _is_triton(value: object, class_name: str) -> bool:
+    return any(c.__name__ == class_name and c.__module__.startswith("triton.") for c in type(value).__mro__)
+
+
+def _is_jit(value: object) -> bool:
+    return _is_triton(value, "JITFunction") or _is_triton(value, "ConstexprFunction")
+
+
+def _in_library(module: str) -> bool:
+    """Tells a library from a module of the program that shares its name, such as a `code.py` or `test`."""
+    file = getattr(sys.modules.get(module), "__file__", None)
+    if module.partition(".")[0] in sys.stdlib_module_names and file:
+        return bool(file.startswith((sys.base_prefix, sys.base_exec_prefix)))
+    return is_library(module)
+
+
+def _library_import(value: Any) -> Value | None:
+    module, name = getattr(value, "__module__", None), getattr(value, "__name__", None)
+    if not isinstance(module, str) or not isinstance(name, str) or not _in_library(module):
+        return None
+    parts = module.split(".")
+    # The shortest path is the public one, and the likeliest to exist in another release.
+    for length in range(1, len(parts) + 1):
+        if getattr(sys.modules.get(".".join(parts[:length])), "__dict__", {}).get(name) is value:
+            return {"kind": "import", "module": ".".join(parts[:length]), "name": name}
+    return None
+
+
+class _Collector:
+    def __init__(self) -> None:
+        self.functions: list[dict[str, Any]] = []
+        self._objects: list[Any] = []
+
+    def function(self, fn: Any) -> Value:
+        index = next((index for index, known in enumerate(self._objects) if known is fn), None)
+        if index is None:
+            index = len(self._objects)
+            self.functions.append(_describe_function(fn))
+            self._objects.append(fn)
+        return {"kind": "function", "index": index}
+
+    def resolve_names(self) -> None:
+        # Both lists grow as callees are found.
+        for fn, function in zip(self._objects, self.functions, strict=False):
+            tree = ast.parse(function["source"]).body[0]
+            scope = _scope(fn.fn if _is_jit(fn) else fn, tree)
+            function["names"] = {
+                name: self.describe(scope[name], paths)
+                for name, paths in outer_names(tree).items()
+                if name in scope
+            }
+
+    def describe(self, value: Any, paths: Iterable[Path] = (), depth: int = 0) -> Value:
+        """`paths` are the attributes that the code takes of `value`."""
+        try:
+            described = self._describe(value, list(paths), depth + 1) if depth < _MAX_DEPTH else None
+        except (OSError, TypeError, AttributeError, SyntaxError):  # such as a class without source
+            described = None
+        return described or {"kind": "unknown", "name": type(value).__name__}
+
+    def _describe(self, value: Any, paths: list[Path], depth: int) -> Value | None:
+        if isinstance(value, enum.Enum):
+            return {"kind": "member", "of": self.describe(type(value), (), depth), "name": value.name}
+        if isinstance(value, float) and not math.isfinite(value):
+            return {"kind": "float", "name": str(float(value))}
+        if value is None or isinstance(value, (bool, int, float, str)):
+            return {"kind": "literal", "value": float(value) if isinstance(value, float) else value}
+        if _is_triton(value, "constexpr"):
+            return {"kind": "constexpr", "of": self.describe(value.value, (), depth)}
+        if _is_triton(value, "pointer_type"):
+            return self._call(value, {"element_ty": value.element_ty}, depth)
+        if _is_triton(value, "dtype"):
+            return {"kind": "dtype", "name": str(value)}
+        if type(value).__name__ == "dtype" and type(value).__module__ == "torch":
+            return {"kind": "import", "module": "torch", "name": str(value).removeprefix("torch.")}
+        if inspect.ismodule(value):
+            return self._module(value, paths, depth)
+        if isinstance(value, tuple) and hasattr(value, "_fields"):
+            return self._call(value, dict(zip(value._fields, value, strict=True)), depth)
+        if dataclasses.is_dataclass(value) and not isinstance(value, type):
+            fields = [field.name for field in dataclasses.fields(value) if field.init]
+            return self._call(value, {name: getattr(value, name) for name in fields}, depth)
+        return self._container(value, depth) or _library_import(value) or self._code(value)
+
+    def _container(self, value: Any, depth: int) -> Value | None:
+        if _is_triton(value, "tuple"):
+            value = tuple(value.values)
+        kind = next((kind for kind in (tuple, list, set, dict) if isinstance(value, kind)), None)
+        if kind is None or len(value) > _MAX_ITEMS:
+            return None
+        items = value.items() if kind is dict else sorted(value, key=repr) if kind is set else value
+        return {"kind": kind.__name__, "items": [self.describe(item, (), depth) for item in items]}
+
+    def _code(self, value: Any) -> Value | None:
+        if isinstance(value, type) and issubclass(value, tuple) and hasattr(value, "_fields"):
+            return {"kind": "namedtuple", "name": value.__name__, "fields": list(value._fields)}
+        plain = isinstance(value, type) or (inspect.isfunction(value) and value.__name__.isidentifier())
+        return self.function(value) if _is_jit(value) or plain else None
+
+    def _call(self, value: object, members: Mapping[str, object], depth: int) -> Value:
+        described = {name: self.describe(member, (), depth) for name, member in members.items()}
+        return {"kind": "call", "of": self.describe(type(value), (), depth), "members": described}
+
+    def _module(self, module: Any, paths: list[Path], depth: int) -> Value:
+        if _in_library(module.__name__):
+            return {"kind": "import", "module": module.__name__}
+        members = {}
+        for name in dict.fromkeys(path[0] for path in paths if path):
+            if (member := getattr(module, name, _ABSENT)) is not _ABSENT:
+                members[name] = self.describe(member, [p[1:] for p in paths if p[:1] == (name,)], depth)
+        return {"kind": "module", "name": module.__name__, "members": members}
+
+
+def _describe_function(fn: Any) -> dict[str, Any]:
+    kind, options, plain = "python", {}, fn
+    if _is_jit(fn):
+        gluon = _is_triton(fn, "GluonJITFunction")
+        kind = "gluon" if gluon else "jit" if _is_triton(fn, "JITFunction") else "constexpr"
+        plain, options = fn.fn, {name: value for name in _JIT_OPTIONS if (value := getattr(fn, name, None))}
+    source = str(fn.src) if _is_jit(fn) else textwrap.dedent(inspect.getsource(fn))
+    ast.parse(source)
+    code = getattr(plain, "__code__", None)
+    return {
+        "name": fn.__name__,
+        "source": source,
+        "kind": kind,
+        "options": {key: value if isinstance(value, bool) else list(value) for key, value in options.items()},
+        "module": plain.__module__ or "",
+        "qualname": plain.__qualname__,
+        "file": code.co_filename if code else "",
+        "lazy_annotations": bool(code and code.co_flags & __future__.annotations.compiler_flag),
+        "names": {},
+    }
+
+
+def _scope(fn: Any, tree: ast.AST) -> dict[str, Any]:
+    if not inspect.isfunction(fn):
+        return dict(getattr(sys.modules.get(fn.__module__), "__dict__", {}))
+    scope = dict(fn.__globals__)
+    # A default may name a local of the enclosing function, which no closure keeps.
+    parameters = inspect.signature(fn).parameters.values()
+    defaults = [parameter.default for parameter in parameters if parameter.default is not parameter.empty]
+    if isinstance(tree, ast.FunctionDef):
+        written = [*tree.args.defaults, *filter(None, tree.args.kw_defaults)]
+        for node, default in zip(written, defaults, strict=False):
+            if isinstance(node, ast.Name):
+                scope.setdefault(node.id, default)
+    for name, cell in zip(fn.__code__.co_freevars, fn.__closure__ or (), strict=True):
+        try:
+            scope[name] = cell.cell_contents
+        except ValueError:  # not assigned yet
+            continue
+    return scope
