@@ -51,7 +51,9 @@ def is_empty(folder: Path) -> bool:
 def list_files(folder: Path) -> list[str]:
     """Every file below `folder`, relative and sorted, with forward slashes."""
     return sorted(
-        Path(parent, name).relative_to(folder).as_posix() for parent, _, names in os.walk(folder) for name in names
+        Path(parent, name).relative_to(folder).as_posix()
+        for parent, _, names in os.walk(folder)
+        for name in names
     )
 
 
@@ -92,7 +94,7 @@ def _refuse_foreign(out: Path, name: str, old: set[str]) -> None:
         blocking.append(out / name)
     if blocking:
         raise OutputError(
-            f"{blocking[0]} is in the way, and tritonparse did not write it; move it, or choose another folder"
+            f"{blocking[0]} is in the way, and tritonparse did not write it; move it or use another folder"
         )
 
 

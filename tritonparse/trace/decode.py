@@ -1,0 +1,195 @@
+"""From a line of JSON to typed records. A value of the wrong type is dropped, and the rest is kept."""
+
+import functools
+import json
+import math
+import typing
+from types import UnionType
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Raw
+
+from tritonparse.trace.events import Argument, Compilation, Frame, Launch
+from tritonparse.trace.frames import is_benchmark
+
+T = TypeVar("T")
+
+NULL = Raw(b"null")
+_EVENT_START = b'{"event_type"'
+
+
+class DamagedLine(ValueError):
+    """A line holds no event. The text says why."""
+
+
+class Envelope(msgspec.Struct):
+    """The top level of any event. The large parts stay undecoded until someone needs them."""
+
+    event_type: Any = None
+    pid: Any = None
+    timestamp: Any = None
+    stack: Raw = NULL
+    payload: Raw = NULL
+    is_fake: Any = None  # `parse` stands such a compilation in for one that is missing
+    name: Any = None
+    grid: Any = None
+    compilation_metadata: Raw = NULL
+    extracted_args: Raw = NULL
+    extracted_inductor_args: Raw = NULL
+    benchmark: Any = None
+    captured: Any = None
+
+
+_decode_envelope = msgspec.json.Decoder(Envelope).decode
+_UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
+
+
+def read_envelope(line: bytes) -> Envelope:
+    try:
+        envelope = _decode_envelope(line)
+    except _UNREADABLE:
+        data = _read_loosely(line)
+        if not isinstance(data, dict):
+            raise DamagedLine("not a trace event") from None
+        envelope = _decode_envelope(msgspec.json.encode(data))
+    if not isinstance(envelope.event_type, str):
+        raise DamagedLine("not a trace event")
+    return envelope
+
+
+def find_whole_event(line: bytes) -> int | None:
+    """Where a whole event starts within a damaged line, as when one writer died and the next appended."""
+    start = line.rfind(_EVENT_START)
+    if start <= 0:
+        return None
+    try:
+        read_envelope(line[start:])
+    except DamagedLine:
+        return None
+    return start
+
+
+def read_json(text: bytes | Raw) -> Any:
+    """Plain JSON values. A number that is not finite becomes "nan", "inf" or "-inf"."""
+    try:
+        return msgspec.json.decode(text)
+    except _UNREADABLE:
+        return _read_loosely(bytes(text))
+
+
+def read_as(text: bytes | Raw, kind: type[T], default: T) -> T:
+    try:
+        value: T = _decoder(typing.cast(Any, kind)).decode(text)
+        return value
+    except _UNREADABLE:
+        return convert(read_json(text), kind, default)
+
+
+def convert(data: Any, kind: type[T], default: T) -> T:
+    """`data` as a `kind`, without the fields and items that don't fit."""
+    try:
+        return msgspec.convert(data, kind)
+    except RecursionError:
+        return default
+    except msgspec.ValidationError:
+        salvaged = _salvage(data, kind)
+        return default if salvaged is _DROPPED else typing.cast(T, salvaged)
+
+
+def read_stack(text: Raw) -> tuple[Frame, ...]:
+    return read_as(text, tuple[Frame, ...], ())
+
+
+def read_arguments(text: bytes | Raw) -> dict[str, Argument]:
+    return read_as(text, dict[str, Argument], {})
+
+
+def read_grid(grid: Any) -> tuple[int, ...] | None:
+    return tuple(grid) if isinstance(grid, list) and all(type(size) is int for size in grid) else None
+
+
+def read_compilation(line: bytes) -> Compilation:
+    return read_as(read_envelope(line).payload, Compilation, Compilation())
+
+
+def read_launch(line: bytes) -> Launch:
+    envelope = read_envelope(line)
+    metadata: dict[str, Any] = read_as(envelope.compilation_metadata, dict[str, Any], {})
+    stack = read_stack(envelope.stack)
+    return Launch(
+        name=text_or(envelope.name, text_or(metadata.get("name"), "")),
+        hash=text_or(metadata.get("hash"), "") or None,
+        grid=read_grid(envelope.grid),
+        arguments=read_arguments(envelope.extracted_args),
+        template_arguments=read_arguments(envelope.extracted_inductor_args),
+        metadata=metadata,
+        stack=stack,
+        pid=envelope.pid if isinstance(envelope.pid, int) else None,
+        timestamp=text_or(envelope.timestamp, ""),
+        benchmark=envelope.benchmark is True or is_benchmark(stack),
+        captured=was_captured(envelope),
+    )
+
+
+def was_captured(launch: Envelope) -> bool:
+    """TritonParse 0.6 writes a note in place of the arguments while a CUDA graph is captured."""
+    arguments = launch.extracted_args
+    return launch.captured is True or (len(arguments) < 200 and b'"_note"' in bytes(arguments))
+
+
+def text_or(value: Any, default: str) -> str:
+    return value if isinstance(value, str) and value else default
+
+
+@functools.cache
+def _decoder(kind: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(kind)
+
+
+def _read_loosely(text: bytes) -> Any:
+    """Python's own dialect of JSON, with NaN, Infinity, half surrogates and stray bytes made harmless."""
+    try:
+        data = json.loads(text.decode(errors="replace"), parse_constant=_read_float, parse_float=_read_float)
+        return msgspec.json.decode(json.dumps(data, ensure_ascii=False).encode(errors="replace"))
+    except RecursionError:
+        raise DamagedLine("nested too deeply") from None
+    except json.JSONDecodeError as error:
+        raise DamagedLine(_describe_damage(text, error)) from None
+    except ValueError:
+        raise DamagedLine("holds a number that is too large") from None
+
+
+def _read_float(text: str) -> float | str:
+    number = float(text)
+    return number if math.isfinite(number) else str(number)
+
+
+def _describe_damage(text: bytes, error: json.JSONDecodeError) -> str:
+    if not text.strip(b"\0\r\n"):
+        return "only NUL bytes, as a crash leaves them"
+    if not text.lstrip().startswith(b"{"):
+        return "not JSON"
+    if error.msg.startswith("Unterminated") or error.pos >= len(error.doc.rstrip().rstrip("\0")) - 5:
+        return "cut short"
+    return f"not valid JSON at column {error.pos + 1}"
+
+
+_DROPPED: Any = object()
+
+
+def _salvage(data: Any, kind: Any) -> Any:
+    origin, parameters = typing.get_origin(kind), typing.get_args(kind)
+    if origin in (UnionType, typing.Union):
+        return _salvage(data, parameters[0])
+    if origin is dict and isinstance(data, dict):
+        pairs = ((key, convert(value, parameters[1], _DROPPED)) for key, value in data.items())
+        return {key: value for key, value in pairs if value is not _DROPPED}
+    if origin is tuple and isinstance(data, list) and parameters[0] is not int:  # half a shape would mislead
+        items = (convert(item, parameters[0], _DROPPED) for item in data)
+        return tuple(item for item in items if item is not _DROPPED)
+    if origin is None and isinstance(data, dict) and issubclass(kind, msgspec.Struct):
+        known = [field for field in msgspec.structs.fields(kind) if field.name in data]
+        fields = ((field.name, convert(data[field.name], field.type, _DROPPED)) for field in known)
+        return kind(**{name: value for name, value in fields if value is not _DROPPED})
+    return _DROPPED

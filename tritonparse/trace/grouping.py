@@ -1,0 +1,43 @@
+"""Which variants make one kernel."""
+
+from collections import defaultdict
+
+from tritonparse.trace.launches import LaunchLog
+from tritonparse.trace.model import Kernel, Variant
+
+
+def group_into_kernels(
+    variants: list[Variant],
+    unattributed: dict[str, LaunchLog],
+    first_seen: dict[Variant | str, tuple[int, int]],
+) -> list[Kernel]:
+    by_name: dict[str, list[Variant]] = defaultdict(list)
+    for variant in sorted(variants, key=first_seen.__getitem__):
+        by_name[variant.name].append(variant)
+    kernels = [
+        kernel
+        for name in by_name | unattributed
+        for kernel in _split_namesakes(name, by_name.get(name, []), unattributed.get(name))
+    ]
+    return sorted(kernels, key=lambda k: first_seen[k.variants[0] if k.variants else k.name])
+
+
+def _split_namesakes(name: str, variants: list[Variant], unattributed: LaunchLog | None) -> list[Kernel]:
+    homes: dict[str | None, list[Variant]] = defaultdict(list)
+    for variant in variants:
+        homes[_home(variant)].append(variant)
+    # What can't be placed belongs to the only kernel of that name, if there is only one.
+    if len(homes.keys() - {None}) <= 1:
+        return [Kernel(name, None, variants, unattributed or LaunchLog())]
+    kernels = [Kernel(name, home, members) for home, members in homes.items() if home is not None]
+    if None in homes or unattributed:
+        kernels.append(Kernel(name, "origin not recorded", homes[None], unattributed or LaunchLog()))
+    return kernels
+
+
+def _home(variant: Variant) -> str | None:
+    """Inductor writes each source to a file of its own. Recompiling a frame does not make a new kernel."""
+    if variant.is_inductor:
+        frame = variant.graph and variant.graph.frame_id
+        return None if frame is None else f"torch.compile frame {frame}"
+    return (variant.source and variant.source.file_path) or None

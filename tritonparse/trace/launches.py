@@ -1,0 +1,125 @@
+"""The launches of a variant, folded so that memory follows their variety and not their number."""
+
+import math
+from dataclasses import dataclass, field
+
+from tritonparse.trace.arguments import describe
+from tritonparse.trace.decode import read_launch
+from tritonparse.trace.events import Argument, Frame, Launch
+from tritonparse.trace.places import Place
+
+# For each variant. Launches past these limits are still counted, and their values summarised.
+SHAPE_LIMIT = 200
+STACK_LIMIT = 50
+VALUE_LIMIT = 12
+
+
+@dataclass(slots=True)
+class Tally:
+    launches: int = 0
+    benchmark_launches: int = 0
+
+    def add(self, other: "Tally") -> None:
+        self.launches += other.launches
+        self.benchmark_launches += other.benchmark_launches
+
+    @property
+    def total(self) -> int:
+        return self.launches + self.benchmark_launches
+
+
+@dataclass(slots=True, eq=False)
+class LaunchShape:
+    """Launches alike in grid, scalars, and tensor shapes, strides and dtypes."""
+
+    grid: tuple[int, ...] | None
+    arguments: dict[str, Argument]  # without addresses or contents; `load()` has those
+    template_arguments: dict[str, Argument]
+    stack: tuple[Frame, ...]  # of the first real launch, or else the first
+    first: Place
+    last: Place
+    first_real: Place | None
+    tally: Tally
+
+    @property
+    def programs(self) -> int | None:
+        return None if self.grid is None else math.prod(self.grid)
+
+    def values(self) -> dict[str, str]:
+        """The grid and each argument in words. No parameter can be named "(grid)"."""
+        grid = {} if self.grid is None else {"(grid)": " × ".join(map(str, self.grid))}
+        return grid | {name: describe(a) for name, a in (self.arguments | self.template_arguments).items()}
+
+    def load(self) -> Launch:
+        """The first real launch, or else the first, in full."""
+        return read_launch((self.first_real or self.first).read())
+
+
+@dataclass(slots=True)
+class Spread:
+    """The values that one parameter took."""
+
+    counts: dict[str, int] = field(default_factory=dict)  # launches for each of the first values
+    others: int = 0  # launches with a value past the limit
+    low: float | None = None
+    high: float | None = None
+
+    def add(self, text: str, launches: int, number: object) -> None:
+        if text in self.counts or len(self.counts) < VALUE_LIMIT:
+            self.counts[text] = self.counts.get(text, 0) + launches
+        else:
+            self.others += launches
+        if isinstance(number, int | float) and not isinstance(number, bool):
+            self.low = number if self.low is None else min(self.low, number)
+            self.high = number if self.high is None else max(self.high, number)
+
+
+@dataclass(eq=False)
+class LaunchLog:
+    tally: Tally = field(default_factory=Tally)
+    captured: int = 0  # among the launches: recorded into a CUDA graph
+    replayed: int = 0  # beside the launches: run by a CUDA graph, as far as the trace tells
+    shapes: list[LaunchShape] = field(default_factory=list)  # in order of first appearance
+    unlisted: Tally = field(default_factory=Tally)  # launches of shapes past the limit
+    largest_unlisted: LaunchShape | None = None
+    spreads: dict[str, Spread] = field(default_factory=dict)
+    stacks: dict[tuple[Frame, ...], Tally] = field(default_factory=dict)
+    ranks: dict[int | None, Tally] = field(default_factory=dict)
+    _by_key: dict[object, LaunchShape] = field(default_factory=dict, repr=False)
+
+    def add_shape(self, key: object, shape: LaunchShape, rank: int | None) -> None:
+        self.tally.add(shape.tally)
+        self.ranks.setdefault(rank, Tally()).add(shape.tally)
+        for name, text in shape.values().items():
+            argument = shape.arguments.get(name)
+            self.spreads.setdefault(name, Spread()).add(text, shape.tally.total, argument and argument.value)
+        if known := self._by_key.get(key):
+            known.tally.add(shape.tally)
+            known.last = shape.last
+            if known.first_real is None and shape.first_real is not None:
+                known.first_real, known.stack = shape.first_real, shape.stack
+        elif len(self.shapes) < SHAPE_LIMIT:
+            self._by_key[key] = shape
+            self.shapes.append(shape)
+        else:
+            self._add_unlisted(shape)
+
+    def add_calls(self, stack: tuple[Frame, ...], tally: Tally) -> None:
+        if stack and (stack in self.stacks or len(self.stacks) < STACK_LIMIT):
+            self.stacks.setdefault(stack, Tally()).add(tally)
+
+    def close(self) -> None:
+        """Drop what only folding needs, before the log travels to workers."""
+        self._by_key.clear()
+
+    @property
+    def real_shapes(self) -> list[LaunchShape]:
+        """The shapes that the program itself launched, the most frequent first."""
+        shapes = [*self.shapes, *filter(None, [self.largest_unlisted])]
+        return sorted((s for s in shapes if s.tally.launches), key=lambda shape: -shape.tally.launches)
+
+    def _add_unlisted(self, shape: LaunchShape) -> None:
+        self.unlisted.add(shape.tally)
+        largest = self.largest_unlisted
+        if shape.tally.launches and (largest is None or (shape.programs or 0) > (largest.programs or 0)):
+            self.largest_unlisted = shape

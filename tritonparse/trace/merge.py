@@ -1,0 +1,181 @@
+"""Joining the summaries of all ranges, in order, into variants and their launches."""
+
+from collections import Counter
+from typing import Any, TypeVar
+
+import msgspec
+
+from tritonparse.errors import TraceError
+from tritonparse.trace import events
+from tritonparse.trace.decode import read_arguments, text_or
+from tritonparse.trace.files import TraceFile
+from tritonparse.trace.launches import LaunchLog, LaunchShape, Tally
+from tritonparse.trace.model import UNNAMED, Trace, Variant
+from tritonparse.trace.places import Place, Span
+from tritonparse.trace.scan import RangeSummary, SeenCompilation, SeenShape, ShapeKey
+
+T = TypeVar("T")
+
+FORMAT = 1
+WARNINGS_PER_FILE = 20
+
+
+class Merger:
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
+        self.variants: dict[str, Variant] = {}
+        self.unattributed: dict[str, LaunchLog] = {}
+        self.first_seen: dict[Variant | str, tuple[int, int]] = {}
+        self.events = 0
+        self._file: TraceFile | None = None
+        self._files = 0
+        self._lines_before = 0
+        self._environment: events.Environment | None = None
+        self._damaged: Counter[str] = Counter()
+        self._resources: dict[str, events.Resources] = {}
+        self._replayed: Counter[str] = Counter()
+        self._shared: dict[Any, Any] = {}
+
+    def add(self, file: TraceFile, summary: RangeSummary) -> None:
+        self._enter(file)
+        self.events += summary.event_count
+        for line, cause in sorted(summary.damage):
+            self._damaged[file.name] += 1
+            if self._damaged[file.name] <= WARNINGS_PER_FILE:
+                self.trace.warnings.append(f"{file.name}, line {self._lines_before + line}: {cause}")
+        for span, record in summary.records:
+            self._add_record(self._place(span), record)
+        for compilation in summary.compilations:
+            self._add_compilation(compilation).compiled_on.add(self.trace.files[file])
+        stacks = [self._share(stack) for stack in summary.stacks]
+        for key, shape in summary.shapes.items():
+            self._add_shape(key, shape, stacks, summary.launch_metadata)
+        for (second, benchmark), count in summary.seconds.items():
+            self.trace.seconds.setdefault(second, Tally()).add(_tally(benchmark, count))
+        self._lines_before += summary.lines
+
+    def borrow(self, file: TraceFile, summary: RangeSummary) -> None:
+        """Take from a file that was not asked for only the compilations that are missing."""
+        self._enter(file)
+        for compilation in summary.compilations:
+            variant = self.variants.get(compilation.outline.metadata["hash"])
+            if variant and variant.place is None:
+                self._add_compilation(compilation)
+        self._lines_before += summary.lines
+
+    def finish(self) -> None:
+        for name, count in self._damaged.items():
+            if count > WARNINGS_PER_FILE:
+                self.trace.warnings.append(f"{name}: {count - WARNINGS_PER_FILE} more damaged lines skipped")
+        for variant in self.variants.values():
+            variant.resources = self._resources.get(variant.hash)
+            variant.log.replayed = self._replayed[variant.hash]
+            variant.log.close()
+        for log in self.unattributed.values():
+            log.close()
+
+    def _enter(self, file: TraceFile) -> None:
+        if file is not self._file:
+            self._file, self._lines_before, self._environment = file, 0, None
+            self._files += 1
+
+    def _place(self, span: Span) -> Place:
+        assert self._file is not None
+        return Place(self._file, self._lines_before + span.line, span.offset, span.length)
+
+    def _share(self, value: T) -> T:
+        shared: T = self._shared.setdefault(value, value)
+        return shared
+
+    def _note(self, subject: Variant | str, span: Span) -> None:
+        at = self._files, span.offset
+        self.first_seen[subject] = min(at, self.first_seen.get(subject, at))
+
+    def _variant(self, variant_hash: str, name: str, span: Span) -> Variant:
+        if variant_hash not in self.variants:
+            self.variants[variant_hash] = Variant(variant_hash, name or UNNAMED)
+        variant = self.variants[variant_hash]
+        variant.environment = variant.environment or self._environment
+        self._note(variant, span)
+        return variant
+
+    def _add_record(self, place: Place, record: events.Record) -> None:
+        if isinstance(record, events.Environment):
+            if record.format > FORMAT:
+                raise TraceError(
+                    f"{place}: trace format {record.format} is newer than {FORMAT}; upgrade tritonparse"
+                )
+            self._environment = record
+            _append_new(self.trace.environments, record)
+        elif isinstance(record, events.Resources):
+            known = {
+                name: value for name, value in msgspec.structs.asdict(record).items() if value is not None
+            }
+            earlier = self._resources.get(record.hash, record)
+            self._resources[record.hash] = msgspec.structs.replace(earlier, **known)
+        elif isinstance(record, events.GraphReplay):
+            self._replayed.update({key: count * record.replays for key, count in record.launches.items()})
+        elif isinstance(record, events.AutotuneRound):
+            self.trace.autotuning.append(record)
+        elif isinstance(record, events.InductorGraph):
+            _append_new(self.trace.graphs, record)
+
+    def _add_compilation(self, seen: SeenCompilation) -> Variant:
+        outline, metadata = seen.outline, seen.outline.metadata
+        name = text_or(metadata.get("name"), "")
+        variant = self._variant(metadata["hash"], name, seen.span)
+        # A hash can come again from a cache, another rank or a failed load. The fullest record stands.
+        if variant.place is None or len(seen.stages) > len(variant.stages):
+            variant.name, variant.metadata = name or variant.name, metadata
+            variant.place, variant.timestamp = self._place(seen.span), seen.timestamp
+            variant.stages, variant.entry_header = seen.stages, seen.entry_header
+            variant.source, variant.signature = self._share(outline.python_source), outline.signature
+            variant.stack = self._share(seen.stack)
+        variant.graph = variant.graph or outline.pt_info
+        variant.error = variant.error or outline.error
+        times = metadata.get("times") or outline.times
+        if variant.times is None and isinstance(times, dict) and times.get("lowering_stages"):
+            variant.times = times
+        return variant
+
+    def _add_shape(
+        self,
+        key: ShapeKey,
+        seen: SeenShape,
+        stacks: list[tuple[events.Frame, ...]],
+        metadata: dict[str, dict[str, Any]],
+    ) -> None:
+        if key.hash is None:
+            log = self.unattributed.setdefault(key.name or UNNAMED, LaunchLog())
+            self._note(key.name or UNNAMED, seen.first)
+        else:
+            variant = self._variant(key.hash, key.name, seen.first)
+            variant.metadata = variant.metadata or metadata[key.hash]
+            log = variant.log
+        tally = Tally()
+        for (stack, benchmark), count in seen.calls.items():
+            calls = _tally(benchmark, count)
+            tally.add(calls)
+            log.add_calls(stacks[stack], calls)
+        first = self._place(seen.first)
+        shape = LaunchShape(
+            key.grid,
+            read_arguments(key.arguments),
+            read_arguments(key.template_arguments),
+            stacks[min(seen.calls, key=lambda call: call[1])[0]],
+            first,
+            self._place(seen.last),
+            seen.first_real and self._place(seen.first_real),
+            tally,
+        )
+        log.add_shape(key, shape, self.trace.files[first.file])
+        log.captured += seen.captured
+
+
+def _tally(benchmark: bool, count: int) -> Tally:
+    return Tally(0, count) if benchmark else Tally(count, 0)
+
+
+def _append_new(records: list[T], record: T) -> None:
+    if record not in records:
+        records.append(record)

@@ -1,0 +1,147 @@
+"""A trace as kernels, variants and launches. It holds no IR: `Variant.load()` reads that when needed."""
+
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from tritonparse.trace.decode import read_compilation
+from tritonparse.trace.events import (
+    AutotuneRound,
+    Compilation,
+    CompileId,
+    Environment,
+    Failure,
+    Frame,
+    InductorGraph,
+    Launch,
+    Resources,
+    SourceText,
+)
+from tritonparse.trace.files import TraceFile
+from tritonparse.trace.frames import is_generated
+from tritonparse.trace.launches import LaunchLog, Tally
+from tritonparse.trace.places import Event, Place, read_events
+
+
+@dataclass(eq=False)
+class Variant:
+    """One compilation of a kernel, known by its hash."""
+
+    hash: str
+    name: str
+    metadata: dict[str, Any] = field(default_factory=dict, repr=False)
+    log: LaunchLog = field(default_factory=LaunchLog, repr=False)
+    place: Place | None = field(default=None, repr=False)  # None: only its launches are in the trace
+    stages: dict[str, int] = field(default_factory=dict, repr=False)  # about how many bytes each holds
+    source: SourceText | None = field(default=None, repr=False)
+    signature: dict[str, Any] = field(default_factory=dict, repr=False)
+    entry_header: str = field(default="", repr=False)  # the IR's `tt.func` line, for traces without signature
+    graph: CompileId | None = field(default=None, repr=False)
+    stack: tuple[Frame, ...] = field(default=(), repr=False)  # of the call that compiled it
+    times: dict[str, Any] | None = field(default=None, repr=False)  # None: found in a cache, or not recorded
+    timestamp: str = field(default="", repr=False)
+    error: Failure | None = field(default=None, repr=False)
+    resources: Resources | None = field(default=None, repr=False)
+    environment: Environment | None = field(default=None, repr=False)
+    compiled_on: set[int | None] = field(default_factory=set, repr=False)  # ranks
+
+    @property
+    def compiled(self) -> bool:
+        """False if the trace lacks its IR, or if compiling failed."""
+        return bool(self.stages) and self.error is None
+
+    @property
+    def launches(self) -> int:
+        return self.log.tally.launches
+
+    @property
+    def benchmark_launches(self) -> int:
+        return self.log.tally.benchmark_launches
+
+    @property
+    def ranks(self) -> set[int | None]:
+        return self.compiled_on.union(self.log.ranks)
+
+    @property
+    def is_inductor(self) -> bool:
+        source = self.source or SourceText()
+        return is_generated(source.file_path) or source.code.startswith("@triton_heuristics.")
+
+    def load(self) -> Compilation:
+        """The compilation in full, with the text of every stage."""
+        return read_compilation(self.place.read()) if self.place else Compilation(metadata=self.metadata)
+
+
+@dataclass(eq=False)
+class Kernel:
+    """One function, as its author thinks of it."""
+
+    name: str
+    qualifier: str | None = None  # its file or Inductor frame, where several kernels share the name
+    variants: list[Variant] = field(default_factory=list)  # in order of first appearance
+    unattributed: LaunchLog = field(default_factory=LaunchLog, repr=False)  # launches without a hash
+
+    @property
+    def tally(self) -> Tally:
+        tally = Tally()
+        for log in (self.unattributed, *(variant.log for variant in self.variants)):
+            tally.add(log.tally)
+        return tally
+
+    @property
+    def launches(self) -> int:
+        return self.tally.launches
+
+    @property
+    def benchmark_launches(self) -> int:
+        return self.tally.benchmark_launches
+
+
+@dataclass(eq=False)
+class Trace:
+    """Close it, or use it in a `with` block, to remove the unpacked copies of compressed files."""
+
+    kernels: list[Kernel] = field(default_factory=list)  # in order of first appearance
+    warnings: list[str] = field(default_factory=list)
+    files: dict[TraceFile, int | None] = field(default_factory=dict, repr=False)  # each with its rank
+    environments: list[Environment] = field(default_factory=list, repr=False)
+    autotuning: list[AutotuneRound] = field(default_factory=list, repr=False)
+    graphs: list[InductorGraph] = field(default_factory=list, repr=False)
+    seconds: dict[str, Tally] = field(default_factory=dict, repr=False)  # launches by local time
+    _scratch: "tempfile.TemporaryDirectory[str] | None" = field(default=None, repr=False)
+
+    def __enter__(self) -> "Trace":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._scratch is not None:
+            self._scratch.cleanup()
+
+    @property
+    def variants(self) -> list[Variant]:
+        return [variant for kernel in self.kernels for variant in kernel.variants]
+
+    @property
+    def ranks(self) -> list[int]:
+        return sorted({rank for rank in self.files.values() if rank is not None})
+
+    def events(self) -> Iterator[Event]:
+        """Every whole event of every file, in order, whatever its type or kernel."""
+        return read_events(self.files)
+
+    def launches(self, of: Kernel | Variant | None = None) -> Iterator[Launch]:
+        """Each single launch of a kernel, a variant or the whole trace. This reads the files again."""
+        kernels = self.kernels if of is None else [of] if isinstance(of, Kernel) else []
+        variants = [of] if isinstance(of, Variant) else [v for kernel in kernels for v in kernel.variants]
+        hashes = {variant.hash for variant in variants}
+        names = {kernel.name for kernel in kernels if kernel.unattributed.tally.total}
+        for launch in (event.launch() for event in self.events() if event.type == "launch"):
+            if launch.hash in hashes or (launch.hash is None and (launch.name or UNNAMED) in names):
+                yield launch
+
+
+UNNAMED = "(unnamed)"

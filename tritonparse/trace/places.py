@@ -1,0 +1,100 @@
+"""Where an event lies, so that it can be named in a message and read again by any worker."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from tritonparse.errors import TraceError
+from tritonparse.trace.decode import (
+    DamagedLine,
+    Envelope,
+    find_whole_event,
+    read_compilation,
+    read_envelope,
+    read_json,
+    read_launch,
+)
+from tritonparse.trace.events import Compilation, Launch
+from tritonparse.trace.files import TraceFile
+from tritonparse.trace.lines import read_lines
+
+
+class Span(NamedTuple):
+    """An event within one range of a file. Its line counts from 1 at the start of that range."""
+
+    line: int
+    offset: int
+    length: int
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    file: TraceFile
+    line: int  # from 1
+    offset: int
+    length: int
+
+    def __str__(self) -> str:
+        return f"{self.file.name}, line {self.line}"
+
+    def read(self) -> bytes:
+        try:
+            with self.file.path.open("rb") as file:
+                file.seek(self.offset)
+                text = file.read(self.length)
+        except OSError as error:
+            raise TraceError(f"{self}: cannot be read again: {error.strerror}") from error
+        if len(text) < self.length:
+            raise TraceError(f"{self}: the file changed while it was being read")
+        return text
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """One whole event of any type, decoded on request."""
+
+    type: str
+    place: Place
+    text: bytes
+
+    def json(self) -> dict[str, Any]:
+        data: dict[str, Any] = read_json(self.text)
+        return data
+
+    def launch(self) -> Launch:
+        return read_launch(self.text)
+
+    def compilation(self) -> Compilation:
+        return read_compilation(self.text)
+
+
+class RangeReader:
+    """Iterates over the whole events in a range of a file, and notes the lines that hold none."""
+
+    def __init__(self, file: TraceFile, start: int = 0, end: int | None = None) -> None:
+        self._lines = read_lines(file.path, start, end)
+        self.line = 0
+        self.damage: list[tuple[int, str]] = []
+
+    def __iter__(self) -> Iterator[tuple[Span, bytes, Envelope]]:
+        for offset, text in self._lines:
+            self.line += 1
+            if text.isspace():
+                continue
+            try:
+                envelope = read_envelope(text)
+            except DamagedLine as damage:
+                start = find_whole_event(text)
+                if start is None:
+                    self.damage.append((self.line, f"{damage}; skipped"))
+                    continue
+                self.damage.append((self.line, "damaged at its start; the whole event after that is kept"))
+                offset, text = offset + start, text[start:]
+                envelope = read_envelope(text)
+            yield Span(self.line, offset, len(text)), text, envelope
+
+
+def read_events(files: Iterable[TraceFile]) -> Iterator[Event]:
+    for file in files:
+        for span, text, envelope in RangeReader(file):
+            yield Event(envelope.event_type, Place(file, *span), text)

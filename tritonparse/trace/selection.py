@@ -1,0 +1,64 @@
+"""Choosing files by rank, and kernels by name."""
+
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from tritonparse.errors import TraceError
+from tritonparse.trace.files import TraceFile
+from tritonparse.trace.model import Kernel
+
+Rank = int | Literal["none"]
+Patterns = str | Iterable[str]
+
+_NAMES_SHOWN = 8
+
+
+def attribute_ranks(files: Iterable[TraceFile]) -> dict[TraceFile, int | None]:
+    """Each file's rank. What a process wrote before it had one belongs to the rank it got."""
+    files = list(files)
+    ranked = {(file.host, file.pid): file.rank for file in files if None not in (file.rank, file.pid)}
+    return {file: ranked.get((file.host, file.pid)) if file.rank is None else file.rank for file in files}
+
+
+def select_rank(files: dict[TraceFile, int | None], rank: Rank | None) -> dict[TraceFile, int | None]:
+    if rank is None:
+        return files
+    if rank == "none":
+        chosen: dict[TraceFile, int | None] = {file: None for file in files if file.rank is None}
+    else:
+        chosen = {file: found for file, found in files.items() if found == rank}
+    if not chosen:
+        present = sorted({found for found in files.values() if found is not None})
+        has = f"it has {describe_ranks(present)}" if present else "its files have no ranks"
+        raise TraceError(f"the trace has no rank {rank}; {has}")
+    return chosen
+
+
+def describe_ranks(ranks: Iterable[int]) -> str:
+    """`rank 3`, or `ranks 0–5, 7`."""
+    ranks = sorted(ranks)
+    runs: list[list[int]] = []
+    for rank in ranks:
+        if runs and rank == runs[-1][1] + 1:
+            runs[-1][1] = rank
+        else:
+            runs.append([rank, rank])
+    listed = ", ".join(str(low) if low == high else f"{low}–{high}" for low, high in runs)
+    return f"rank {listed}" if len(ranks) == 1 else f"ranks {listed}"
+
+
+def split_patterns(allowlist: Patterns | None) -> list[str]:
+    parts = allowlist.split(",") if isinstance(allowlist, str) else allowlist or ()
+    return [part.strip() for part in parts if part.strip()]
+
+
+def select_kernels(kernels: list[Kernel], allowlist: Patterns | None) -> list[Kernel]:
+    patterns = split_patterns(allowlist)
+    chosen = [k for k in kernels if not patterns or any(fnmatchcase(k.name, p) for p in patterns)]
+    if patterns and not chosen:
+        names = sorted({kernel.name for kernel in kernels})
+        more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+        has = ", ".join(map(repr, names[:_NAMES_SHOWN])) or "none"
+        raise TraceError(f"no kernel matches {','.join(patterns)!r}; the trace has {has}{more}")
+    return chosen
