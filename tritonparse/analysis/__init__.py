@@ -1,0 +1,1 @@
+"""Facts about kernels, and the rules that turn them into findings."""

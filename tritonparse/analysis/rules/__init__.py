@@ -1,0 +1,35 @@
+"""The rules. Each is a module here, named after it, with `check(subject) -> Iterable[Finding]`."""
+
+import importlib
+from dataclasses import dataclass, field
+
+from tritonparse.analysis.finding import SEVERITIES, Finding, NotChecked
+from tritonparse.analysis.subject import Subject
+
+# Those that judge one variant. `recompilation` compares the variants of a kernel.
+VARIANT_RULES: list[str] = [
+    # What the chip is given.
+    # What the kernel does.
+]
+
+
+@dataclass
+class Verdict:
+    findings: list[Finding] = field(default_factory=list)  # the gravest first
+    not_checked: dict[str, str] = field(default_factory=dict)  # rule to reason
+    failures: list[str] = field(default_factory=list)
+
+
+def check_variant(subject: Subject) -> Verdict:
+    verdict = Verdict()
+    for rule in VARIANT_RULES:
+        module = importlib.import_module(f"{__name__}.{rule.replace('-', '_')}")
+        try:
+            verdict.findings += list(module.check(subject))
+        except NotChecked as reason:
+            verdict.not_checked[rule] = str(reason)
+        except Exception as error:  # strange IR must not cost the reader the whole report
+            verdict.not_checked[rule] = "the rule failed on this IR"
+            verdict.failures.append(f"the rule {rule} failed ({type(error).__name__}: {error})")
+    verdict.findings.sort(key=lambda finding: (SEVERITIES.index(finding.severity), -finding.cost))
+    return verdict
