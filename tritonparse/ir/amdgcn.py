@@ -21,7 +21,7 @@ _BOILERPLATE_COMMENTS = ("; %bb.", "; -- ", ";;#ASM", "; COMPUTE_PGM_", "; impli
 def read(text: str, earlier: Mapping[str, Listing]) -> Listing:
     listing = blank_listing("amdgcn", text)
     listing.code = [" ".join(line.split()) for line in listing.lines]
-    directives = LocDirectives(listing, earlier)
+    directives = LocDirectives(listing, text, earlier)
     location: Location | None = None
     section = ".text"
     inline_asm = False

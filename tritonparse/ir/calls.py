@@ -23,7 +23,8 @@ def append_call_sites(listing: Listing, headers: list[int]) -> None:
     for function, body in bodies.items():
         if callers := _callers(function, sites):
             for index in body:
-                if location := listing.locations[index]:
+                # A chain that was completed from an earlier stage has the call already.
+                if (location := listing.locations[index]) and location[-1] != callers[-1]:
                     chain = called_from(location, callers)
                     listing.locations[index] = shared.setdefault(chain, chain)
 

@@ -6,6 +6,8 @@ from tritonparse.ir.listing import Listing, Location, Position
 from tritonparse.ir.strings import base_name
 
 MAX_FRAMES = 64
+# A line that is reached in more ways than this is left as it is: searching them all would be quadratic.
+_MAX_CANDIDATES = 256
 
 # The stages whose chains name every file in full, the one nearest to the machine first.
 _FULL_STAGES = ("llir", "ttgir", "ttir")
@@ -78,10 +80,6 @@ class KnownChains:
     def _with_directory(self, position: Position) -> Position:
         paths = self._paths.get(position.file, ())
         return position._replace(file=next(iter(paths))) if len(paths) == 1 else position
-
-
-# A line that is reached in more ways than this is left as it is: searching them all would be quadratic.
-_MAX_CANDIDATES = 256
 
 
 def _explains(chain: Location, partial: Location) -> bool:

@@ -16,14 +16,11 @@ _CALLER = re.compile(rf":({NUMBER})(?::({NUMBER}))?$")
 class LocDirectives:
     """Turns each `.loc` of one listing, in order, into a chain."""
 
-    def __init__(self, listing: Listing, earlier: Mapping[str, Listing]) -> None:
+    def __init__(self, listing: Listing, text: str, earlier: Mapping[str, Listing]) -> None:
         self._listing = listing
         self._files: dict[str, str] = {}
-        for code in listing.lines:
-            if ".file" in code and (match := _FILE.match(code.lstrip())):
-                number, first, second = match.groups()
-                path = join_path(first, second) if second else first
-                self._files[number] = unescape_assembly(path)
+        for number, first, second in _FILE.findall(text):
+            self._files[number] = unescape_assembly(join_path(first, second) if second else first)
         self._known = KnownChains(earlier)
         self._known.add_paths(self._files.values())
         self._parsed: dict[str, tuple[Position, Position | None, Location | None]] = {}

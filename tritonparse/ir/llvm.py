@@ -26,7 +26,7 @@ _BOILERPLATE = (
 class _Reader:
     def __init__(self, text: str, earlier: Mapping[str, Listing]) -> None:
         self.listing = blank_listing("llir", text)
-        self.metadata = MetadataTable(text[text.find("\n!") + 1 :].split("\n") if "\n!" in text else ())
+        self.metadata = MetadataTable(line for line in self.listing.lines if line and line[0] == "!")
         self.known = KnownChains(earlier)
         self.headers: list[int] = []
         self.located: dict[str, Location | None] = {}  # by the text after ", !dbg ", if that is one node

@@ -61,9 +61,10 @@ class MlirLocations:
         for line in lines:
             if match := _DEFINITION.match(line):
                 self._definitions[match[1]] = line[match.end() :].rstrip().removesuffix(")")
+        suppress = contextlib.suppress(UnreadableLocation)
         # In the order of the file an alias needs only earlier ones, so a long chain needs no deep recursion.
         for alias in list(self._definitions):
-            with contextlib.suppress(UnreadableLocation):
+            with suppress:
                 self._alias(alias, 0)
 
     def resolve(self, text: str) -> Location | None:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from tritonparse.ir.chains import KnownChains, called_from, frame
 from tritonparse.ir.listing import INSTRUCTION, NOISE, STRUCTURE, Listing, Location, blank_listing
 from tritonparse.ir.strings import NUMBER
+from tritonparse.ir.wgmma import relink_matrix_instructions
 
 _INSTRUCTION = re.compile(
     r"(?:/\*(?P<address>[0-9a-f]+)\*/|[-\w]+(?::[-\w]+){4}) "
@@ -24,7 +25,7 @@ class _Markers:
         self._known = KnownChains(earlier)
         self._source: Location | None = None
         self._caller_follows = False
-        self._shared: dict[Location | None, Location | None] = {}
+        self._shared = {location: location for location in self._ptx_locations}
 
     def read(self, line: str) -> bool:
         match = _MARKER.match(line)
@@ -39,6 +40,7 @@ class _Markers:
         return bool(match)
 
     def location(self) -> Location | None:
+        """The PTX line wins: it has the column and the callers, and is right inside inline assembly."""
         location = None
         if self.ptx_line and self.ptx_line <= len(self._ptx_locations):
             location = self._ptx_locations[self.ptx_line - 1]
@@ -66,23 +68,23 @@ def read(text: str, earlier: Mapping[str, Listing]) -> Listing:
         elif code.endswith(":") or (code and not code.startswith((".", "//", "/*"))):
             listing.kinds[index] = STRUCTURE
     _fold_padding(listing)
+    if "ptx" in earlier:
+        relink_matrix_instructions(listing, earlier["ptx"])
     return listing
 
 
 def _fold_padding(listing: Listing) -> None:
     """The code ends in a branch to itself and NOPs up to an alignment. They never run: make them noise."""
-    for index, opcode in enumerate(listing.opcodes):
-        if opcode == "BRA" and index and _is_trap(listing.code[index - 1], listing.code[index]):
-            end = index + 1
-            while end < len(listing.lines) and (listing.opcodes[end] == "NOP" or listing.kinds[end] is NOISE):
-                end += 1
-            if end == len(listing.lines) or end > index + 1 or listing.opcodes[end] is None:
-                for padding in range(index - 1, end):
-                    listing.kinds[padding] = NOISE
-                    listing.opcodes[padding] = listing.locations[padding] = None
-                    listing.ptx_lines.pop(padding + 1, None)
+    instructions = [index for index, opcode in enumerate(listing.opcodes) if opcode]
+    while instructions and listing.opcodes[instructions[-1]] == "NOP":
+        instructions.pop()
+    if instructions and _is_branch_to_itself(listing, instructions[-1]):
+        for index in range(instructions[-1] - 1, len(listing.lines)):
+            listing.kinds[index] = NOISE
+            listing.opcodes[index] = listing.locations[index] = None
+            listing.ptx_lines.pop(index + 1, None)
 
 
-def _is_trap(label: str, branch: str) -> bool:
-    target = label.removesuffix(":")
-    return target != label and "@" not in branch and branch.endswith((f"BRA `({target})", f"BRA {target}"))
+def _is_branch_to_itself(listing: Listing, index: int) -> bool:
+    label, colon, _ = listing.code[max(index - 1, 0)].partition(":")
+    return bool(colon) and listing.code[index].endswith((f"BRA `({label})", f"BRA {label}"))

@@ -65,7 +65,7 @@ class SourceMap:
         return _instructions_at(listing, wanted)
 
     def counterparts(self, stage: str, line: int) -> dict[str, list[int]]:
-        """For each other stage, the instructions from the same Python line, reached through the same calls."""
+        """In each other stage, the instructions from the same Python line, reached by the same calls."""
         lines = _without_columns(self.location(stage, line))
         return {
             name: _instructions_at(

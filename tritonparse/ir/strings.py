@@ -3,7 +3,7 @@
 import re
 
 # What stands between the quotes. It can match in one way only, so a long line costs linear time.
-STRING_BODY = r'[^"\\]*(?:\\.[^"\\]*)*'
+STRING_BODY = r'[^"\\\n]*(?:\\.[^"\\\n]*)*'
 NUMBER = r"[0-9]{1,9}"
 
 _HEX_ESCAPE = re.compile(rb"\\(?:([0-9A-Fa-f]{2})|(.))")
