@@ -1,66 +1,176 @@
 """Finding the trace files among what the user passed, as plain files that can be read at any offset."""
 
-import gzip
 import os
-import shutil
-from collections.abc import Iterable
-from dataclasses import dataclass
+import sys
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
-import zstandard
-
 from tritonparse.errors import TraceError
-from tritonparse.trace.names import split_name
+from tritonparse.trace import names
+from tritonparse.trace.copies import without_copies
+from tritonparse.trace.found import FoundFiles, TraceFile
+from tritonparse.trace.unpack import Interest, Origin, Rejection, Unpacker
+
+__all__ = ["FoundFiles", "Sources", "TraceFile", "find_files", "list_sources"]
 
 Sources = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
-
-@dataclass(frozen=True)
-class TraceFile:
-    name: str  # for messages and pages: relative to the source that was given, never a machine's path
-    path: Path  # plain UTF-8 without a mark, one event a line, numbered as in the user's file
-    folder: Path  # where `saved_tensors/` and PyTorch's logs would lie
-    rank: int | None = None  # as its name or folder says, before pre-init attribution
-    pid: int | None = None
-    host: str | None = None
-    parsed: bool = False
+_STANDARD_INPUT = Path("-")
+_REASONS_SHOWN = 3
 
 
-@dataclass(frozen=True)
-class FoundFiles:
-    files: list[TraceFile]  # never empty; in an order that depends only on their names
-    warnings: list[str]
-
-
-def find_files(sources: Sources, scratch: Path) -> FoundFiles:
-    """Every trace in `sources`. Those that are packed or encoded otherwise are copied into `scratch`."""
+def list_sources(sources: Sources) -> list[Path]:
     given = [sources] if isinstance(sources, str | os.PathLike) else sources
-    files = []
-    for source in map(Path, given):
-        paths = sorted(source.rglob("*")) if source.is_dir() else [source]
-        for path in paths:
-            if source.is_dir() and not (path.is_file() and ".ndjson" in path.name):
+    return list(dict.fromkeys(Path(os.path.expanduser(source)) for source in given))
+
+
+def find_files(sources: Sources, scratch: Path, *, skip: Collection[Path] = ()) -> FoundFiles:
+    """Every trace in `sources`. Those that are packed or encoded otherwise are copied into `scratch`.
+
+    A search of a folder passes over the files in `skip`.
+    """
+    given = list_sources(sources)
+    if not given:
+        raise TraceError("no trace was given")
+    search = _Search(Unpacker(scratch), [scratch, *skip])
+    for source, label in zip(given, _labels(given), strict=True):
+        search.add_source(source, label)
+    unpacker = search.unpacker
+    if not unpacker.files:
+        raise TraceError(_explain(unpacker.expected, search.barren))
+    skipped = [f"{r.name} {r.reason}; skipped" for r in (*unpacker.expected, *search.barren)]
+    files = sorted(unpacker.files, key=lambda file: (-1 if file.rank is None else file.rank, file.name))
+    return FoundFiles(without_copies(files), [*skipped, *unpacker.warnings])
+
+
+class _Search:
+    def __init__(self, unpacker: Unpacker, skip: Iterable[Path]):
+        self.unpacker = unpacker
+        self.barren: list[Rejection] = []  # the folders that were given and hold nothing
+        self._seen = {_identity(path) for path in skip if path.exists()}
+        self._met_before = 0
+
+    def add_source(self, source: Path, label: str) -> None:
+        """`label` tells this source from the others; it is empty if there are none."""
+        if source == _STANDARD_INPUT:
+            self.unpacker.add_file(sys.stdin.buffer, Origin("standard input", Path(), Interest.EXPECTED))
+            return
+        try:
+            source.stat()
+        except (OSError, ValueError) as error:
+            reason = getattr(error, "strerror", None) or error
+            raise TraceError(f"{names.printable(str(source))}: {str(reason).lower()}") from error
+        if source.name == "log_file_list.json":
+            self._add_folder(source.parent, label.rpartition("/")[0])
+        elif source.is_dir():
+            self._add_folder(source, label)
+        elif self._is_new(source):
+            self._add_file(source, label or source.name, Interest.EXPECTED)
+
+    def _add_folder(self, folder: Path, label: str) -> None:
+        unpacker = self.unpacker
+        before = len(unpacker.files), len(unpacker.expected), self._met_before
+        first_rejection = len(unpacker.rejections)
+        for path, interest in self._walk(folder):
+            self._add_file(path, Path(label, path.relative_to(folder)).as_posix(), interest)
+        if before == (len(unpacker.files), len(unpacker.expected), self._met_before):
+            reason = _why_barren(folder, unpacker.rejections[first_rejection:])
+            self.barren.append(Rejection(names.printable(label or str(folder)), reason, Interest.EXPECTED))
+
+    def _add_file(self, path: Path, name: str, interest: Interest) -> None:
+        folder = path.parent.absolute()
+        regular = path.absolute() if path.is_file() else None
+        origin = Origin(names.printable(name), folder, interest, folder.name, regular)
+        try:
+            file = path.open("rb")
+        except OSError as error:
+            self.unpacker.reject(origin, f"cannot be read: {str(error.strerror).lower()}")
+            return
+        with file:
+            self.unpacker.add_file(file, origin)
+
+    def _walk(self, root: Path) -> Iterator[tuple[Path, Interest]]:
+        """The files that are worth opening. Links are followed, but not upwards and to nothing twice."""
+        above = {_identity(folder) for folder in root.resolve().parents if os.path.exists(folder)}
+        pending = [(root, False)] if self._is_new(root) else []
+        while pending:
+            folder, in_report = pending.pop()
+            entries = self._list(folder, root)
+            present = {entry.name for entry in entries}
+            if folder != root and present & {"pyvenv.cfg", "conda-meta"}:
                 continue
-            name = path.relative_to(source).as_posix() if source.is_dir() else path.name
-            said = split_name(f"{path.parent.name}/{path.name}")
-            plain = _plain(path, scratch / f"{len(files)}.ndjson")
-            files.append(TraceFile(name, plain, path.parent, said.rank, said.pid, said.host, said.parsed))
+            in_report = in_report or (folder != root and _is_report(present))
+            for path in entries:
+                named = names.is_named_as_trace(path.name)
+                if os.path.isdir(path):
+                    if not names.is_unrelated_folder(path.name) and _identity(path) not in above:
+                        pending += [(path, in_report)] if self._is_new(path) else []
+                elif names.is_unrelated_file(path.name) or (in_report and not named):
+                    continue
+                elif os.path.isfile(path):
+                    if self._is_new(path):
+                        yield path, Interest.EXPECTED if named else Interest.STRAY
+                elif named and not os.path.exists(path):  # a broken link, or one we may not follow
+                    yield path, Interest.EXPECTED
+
+    def _list(self, folder: Path, root: Path) -> list[Path]:
+        """Links come last, so that a file is known by its own name."""
+        try:
+            return sorted(folder.iterdir(), key=lambda path: (os.path.islink(path), path.name))
+        except OSError as error:
+            name = names.printable(str(root) if folder == root else folder.relative_to(root).as_posix())
+            reason = f"cannot be read: {str(error.strerror).lower()}"
+            self.unpacker.reject(Origin(name, folder, Interest.EXPECTED), reason)
+            return []
+
+    def _is_new(self, path: Path) -> bool:
+        identity = _identity(path)
+        if identity in self._seen:
+            self._met_before += 1
+            return False
+        self._seen.add(identity)
+        return True
+
+
+def _identity(path: Path) -> object:
+    status = path.stat()
+    return (status.st_dev, status.st_ino) if status.st_ino else path.resolve()  # some file systems have none
+
+
+def _labels(sources: list[Path]) -> list[str]:
+    """The shortest ends of the paths that tell the sources apart."""
+    if len(sources) == 1:
+        return [""]
+    paths = [Path(os.path.abspath(source)).parts[1:] for source in sources]
+    for length in range(1, max(map(len, paths), default=0) + 1):
+        labels = ["/".join(parts[-length:]) for parts in paths]
+        if len(set(labels)) == len(set(paths)):
+            return labels
+    return [""] * len(sources)
+
+
+def _is_report(present: Collection[str]) -> bool:
+    return "report.json" in present and "index.html" in present
+
+
+def _why_barren(folder: Path, rejections: list[Rejection]) -> str:
+    present = os.listdir(folder)
+    if not present:
+        return "is an empty folder, with no trace in it; was tracing switched on, and did a kernel run?"
+    if _is_report(present):
+        return "is a report, not a trace; give the folder that it was built from"
+    # Whatever has "trace" in its name is the likeliest to have been taken for one.
+    telling = sorted(rejections, key=lambda r: ("trace" not in r.name.lower(), "archive" not in r.reason))
+    return f"holds no Triton trace: {_list_reasons(telling)}" if telling else "holds no Triton trace"
+
+
+def _explain(files: list[Rejection], folders: list[Rejection]) -> str:
     if not files:
-        raise TraceError("no trace found")
-    return FoundFiles(files, [])
+        return _list_reasons(folders) or "no Triton trace was found"
+    return f"no Triton trace was found: {_list_reasons([*files, *folders])}"
 
 
-def _plain(path: Path, copy: Path) -> Path:
-    with path.open("rb") as file:
-        magic = file.read(4)
-        file.seek(0)
-        if magic[:2] == b"\x1f\x8b":
-            with gzip.open(file) as source, copy.open("wb") as target:
-                shutil.copyfileobj(source, target)
-            return copy
-        if magic == b"\x28\xb5\x2f\xfd":
-            with copy.open("wb") as target:
-                reader = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
-                shutil.copyfileobj(reader, target)
-            return copy
-    return path
+def _list_reasons(rejections: list[Rejection]) -> str:
+    shown = [f"{rejection.name} {rejection.reason}" for rejection in rejections[:_REASONS_SHOWN]]
+    more = len(rejections) - len(shown)
+    return "; ".join(shown + [f"and {more} more"] * bool(more))

@@ -13,7 +13,30 @@ _FIELDS = re.compile(
     r"(?:_rank_(?P<rank>\d{1,9}|none))?(?:_pid_(?P<pid>\d{1,18}))?(?:_host_(?P<host>[A-Za-z0-9-]*))?_?$"
 )
 _RANK_FOLDER = re.compile(r"rank_(\d{1,9})")
-_GRAPH_FILE = re.compile(r"f(\d+|None)_fc(\d+|None)_a(\d+|None)_cai(\d+|-)")
+_GRAPH_FILE = re.compile(r"f\w+_fc\w+_a\w+_cai[\w-]+\.ndjson")
+_BLOB = re.compile(r"(?:^|/)saved_tensors/[0-9a-f]{2}/[0-9a-f]{16,128}\.bin(?:\.gz)?$")
+_TORCH_LOG = re.compile(r"dedicated_log_torch_trace_[^/]{0,200}\.log(?:\.gz)?$")
+_REPRODUCER_CONTEXT = re.compile(r"repro_\w{0,99}context\w{0,99}\.json")  # a launch that the trace has too
+
+_OTHER_FOLDERS = frozenset(
+    {
+        ".git",
+        ".hg",
+        ".svn",
+        ".tox",
+        "__MACOSX",
+        "__pycache__",
+        "node_modules",
+        "saved_tensors",
+        "site-packages",
+    }
+)
+_OTHER_ENDINGS = re.compile(
+    r"\.(?:pyc?|pyi|ipynb|md|rst|html?|css|js|so|[ao]|c|cpp|h|cu|cubin|hsaco|ptx|sass|amdgcn|ttg?ir|llir|source"
+    r"|png|jpe?g|gif|svg|webp|pdf|wav|flac|mp[34]|csv|parquet|arrow|np[yz]|pth?|pt2|pkl|ckpt|safetensors|onnx"
+    r"|whl|egg|jar|docx|xlsx|pptx|swp)$",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -22,19 +45,17 @@ class FileName:
     rank: int | None = None
     pid: int | None = None
     host: str | None = None
-    parsed: bool = False  # named as `parse` names its output
 
 
 def split_name(name: str) -> FileName:
     """Read a relative path with forward slashes. Without a rank in the name, a `rank_N` folder gives it."""
     path = PurePosixPath(name)
-    stem = _COPY_MARK.sub("", _ENDINGS.sub("", path.name[-255:]))
-    parsed = stem.endswith("_mapped") or _GRAPH_FILE.fullmatch(stem) is not None
-    stem = stem.removesuffix("_mapped")
+    plain = _COPY_MARK.sub("", _ENDINGS.sub("", path.name[-255:]))
+    stem = plain.removesuffix("_mapped")
     fields = _FIELDS.search(stem)
     assert fields is not None  # every part of the pattern is optional
     rank = fields["rank"]
-    if rank is None or parsed:
+    if rank is None or (rank == "none" and stem != plain):
         folder = _RANK_FOLDER.fullmatch(path.parent.name)
         rank = folder[1] if folder else rank
     return FileName(
@@ -42,5 +63,33 @@ def split_name(name: str) -> FileName:
         rank=None if rank in (None, "none") else int(rank),
         pid=int(fields["pid"]) if fields["pid"] else None,
         host=fields["host"] or None,
-        parsed=parsed,
     )
+
+
+def is_named_as_trace(name: str) -> bool:
+    """Whether the tracer or `parse` chose this name. If such a file is no trace, the user must hear of it."""
+    base = name.rpartition("/")[2]
+    return base.lower().startswith(TRACE_PREFIX) or _GRAPH_FILE.match(base[:255]) is not None
+
+
+def is_unrelated_file(name: str) -> bool:
+    """Whether a file that a search has come upon is not even worth opening."""
+    base = name.rpartition("/")[2]
+    return bool(base.startswith("._") or _OTHER_ENDINGS.search(base) or _REPRODUCER_CONTEXT.fullmatch(base))
+
+
+def is_unrelated_folder(base: str) -> bool:
+    return base in _OTHER_FOLDERS or base.startswith(".tritonparse-")
+
+
+def is_blob(name: str) -> bool:
+    return _BLOB.search(name) is not None
+
+
+def is_torch_log(name: str) -> bool:
+    return _TORCH_LOG.search(name) is not None and not is_unrelated_file(name)
+
+
+def printable(name: str) -> str:
+    """A file's name as it can stand in a message: on one line, and without a terminal's escape codes."""
+    return "".join(letter if letter.isprintable() else "?" for letter in name[-1000:])

@@ -1,0 +1,21 @@
+"""What a search for trace files gives."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class TraceFile:
+    name: str  # for messages and pages: relative to the source that was given, never a machine's path
+    path: Path  # plain UTF-8 without a mark, one event a line, numbered as in the user's file
+    folder: Path  # where `saved_tensors/` and PyTorch's logs would lie
+    rank: int | None = None  # as its name or folder says, before pre-init attribution
+    pid: int | None = None
+    host: str | None = None
+    parsed: bool = False
+
+
+@dataclass(frozen=True)
+class FoundFiles:
+    files: list[TraceFile]  # never empty; in an order that depends only on their names
+    warnings: list[str]

@@ -1,0 +1,49 @@
+"""The limits on input. Each lies far above real traces; docs/inputs.md states them."""
+
+import os
+
+from tritonparse.errors import TraceError
+
+MIB = 1 << 20
+
+LINE_BYTES = 256 * MIB  # not counting the source maps of a parsed file
+JSON_DEPTH = 200
+PACKING_DEPTH = 8  # archives and compressions inside one another
+LINES_WITHOUT_EVENT = 1_000_000  # in a row, in a file that has to be unpacked
+
+# Real traces shrink up to 100 times. A fixed size alone would either refuse them or take minutes to reach.
+UNPACKED_BYTES = 1024 * MIB
+UNPACKED_RATIO = 500
+UNPACKED_VARIABLE = "TRITONPARSE_MAX_UNPACKED_MB"
+
+
+class LimitError(TraceError):
+    """The input is past a limit. Unlike damage, this stops the reading."""
+
+
+def line_too_long(where: str) -> LimitError:
+    return LimitError(f"{where}: longer than the limit of {LINE_BYTES // MIB} MB for one event")
+
+
+def nested_too_deeply(where: str) -> LimitError:
+    return LimitError(f"{where}: JSON nested deeper than the limit of {JSON_DEPTH} levels")
+
+
+class Budget:
+    """Counts the bytes read from the user's files, and those that came of unpacking them."""
+
+    def __init__(self) -> None:
+        self.read = 0
+        self.unpacked = 0
+        chosen = os.environ.get(UNPACKED_VARIABLE, "").strip()
+        if chosen and not chosen.isdecimal():
+            raise TraceError(f"{UNPACKED_VARIABLE} must be a whole number of megabytes, not {chosen!r}")
+        self._allowed = int(chosen) * MIB if chosen else UNPACKED_BYTES
+
+    def spend(self, size: int, name: str) -> None:
+        self.unpacked += size
+        if self.unpacked > max(self._allowed, UNPACKED_RATIO * self.read):
+            raise LimitError(
+                f"{name}: unpacks to more than {self._allowed // MIB} MB and {UNPACKED_RATIO} times its "
+                f"packed size; if it is a real trace, raise the limit with {UNPACKED_VARIABLE}"
+            )

@@ -1,0 +1,172 @@
+"""Copying a trace into the one form that the readers take: UTF-8, one event a line, no source maps."""
+
+import codecs
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from tritonparse.trace import limits
+from tritonparse.trace.reflow import is_spread, one_event_a_line
+from tritonparse.trace.sniff import EVENT_KEY, HEAD_BYTES, find_encoding
+from tritonparse.trace.streams import CutError, DamageError, Stream
+
+# Within a JSON string these quotes would be escaped, so the keys cannot be mistaken.
+_MAPS_START = re.compile(rb'"source_mappings": {0,9}\{(?! {0,9}"type")')  # not a kernel's argument
+_OCCURRENCE_ID = re.compile(rb'"occurrence_id": {0,9}\d')
+_MAPS_TOKEN = re.compile(rb'[{}"\n]|\\[^\n]?')
+_NOT_TOKENS = b"0123456789,"  # nearly all of a source map, and never escaped
+_OVERLAP = 32
+
+
+@dataclass(frozen=True)
+class Copy:
+    parsed: bool
+    warning: str | None
+
+
+def as_utf8(content: Stream) -> Stream:
+    """`content` in UTF-8 with plain line ends; the same object if it is so already."""
+    head = content.peek(HEAD_BYTES)
+    encoding = find_encoding(head)
+    if encoding == "utf-8" and b"\r" not in head:
+        return content
+    if encoding == "utf-8-sig":
+        content.read(len(codecs.BOM_UTF8))
+    elif encoding != "utf-8":
+        content = Stream(text.encode() for text in codecs.iterdecode(content, encoding, "replace"))
+    return Stream(_plain_line_ends(content))
+
+
+def is_plain_raw(path: Path, head: bytes) -> bool:
+    """Whether a file in plain UTF-8 can be read where it lies. Its first events tell if it was parsed."""
+    if is_spread(head):
+        return False
+    with path.open("rb") as file:
+        start = file.read(len(head)) + file.readline(limits.LINE_BYTES // 4)
+    return not (_MAPS_START.search(start) or _OCCURRENCE_ID.search(start))
+
+
+def write_copy(content: Stream, copy: Path, name: str) -> Copy:
+    """Write what is whole of `content`. A cut last line stays, to be reported as any damaged line is."""
+    chunks = one_event_a_line(content, name) if is_spread(content.peek(HEAD_BYTES)) else iter(content)
+    maps, lines = _MapStripper(), _LineCounter(name)
+    with copy.open("w+b") as file:
+        try:
+            for chunk in maps.strip(chunks):
+                lines.count(chunk)
+                file.write(chunk)
+        except DamageError as damage:
+            file.seek(-lines.length, 2)
+            last = file.read()
+            if last.strip() and not _is_json(last):
+                if isinstance(damage, CutError):
+                    return Copy(maps.parsed, None)
+                file.truncate(file.tell() - len(last))
+            elif last.strip():
+                lines.number += 1
+            return Copy(maps.parsed, f"{name}, line {lines.number}: {damage}; read up to there")
+    return Copy(maps.parsed, None)
+
+
+def _is_json(text: bytes) -> bool:
+    try:
+        msgspec.json.decode(text, type=msgspec.Raw)
+    except (msgspec.DecodeError, RecursionError):
+        return False
+    return True
+
+
+def _plain_line_ends(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    after_return = False
+    for chunk in filter(None, chunks):
+        rest = chunk.removeprefix(b"\n") if after_return else chunk
+        after_return = chunk.endswith(b"\r")
+        yield rest.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+
+
+class _LineCounter:
+    """Follows the lines as they are written, and holds them to the limits."""
+
+    def __init__(self, name: str):
+        self._name = name
+        self._last_event = 1
+        self.number = 1
+        self.length = 0  # of the unfinished line
+
+    def count(self, chunk: bytes) -> None:
+        first_end = chunk.find(b"\n")
+        self.length += len(chunk) if first_end < 0 else first_end
+        if self.length > limits.LINE_BYTES:
+            raise limits.line_too_long(f"{self._name}, line {self.number}")
+        if first_end >= 0:
+            self.number += chunk.count(b"\n")
+            self.length = len(chunk) - chunk.rindex(b"\n") - 1
+        if EVENT_KEY in chunk:
+            self._last_event = self.number
+        elif self.number - self._last_event > limits.LINES_WITHOUT_EVENT:
+            raise limits.LimitError(
+                f"{self._name}, line {self._last_event}: followed by more than the limit of "
+                f"{limits.LINES_WITHOUT_EVENT:,} lines without an event"
+            )
+
+
+class _MapStripper:
+    """Empties `source_mappings`, which can be a hundred times the rest, without ever holding one."""
+
+    def __init__(self) -> None:
+        self.parsed = False
+        self._depth = 0  # of braces; above 0 within a source map
+        self._quoted = False
+        self._held = b""
+
+    def strip(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        try:
+            for chunk in chunks:
+                yield from self._strip(self._held + chunk)
+        except DamageError:
+            yield b"" if self._depth else self._held
+            raise
+        yield b"" if self._depth else self._held
+
+    def _strip(self, data: bytes) -> Iterator[bytes]:
+        while True:
+            if self._depth:
+                end = self._skip_map(data)
+                if end is None:
+                    return
+                data = data[end:]
+            start = _MAPS_START.search(data)
+            self.parsed = bool(self.parsed or start or _OCCURRENCE_ID.search(data))
+            if start is None:
+                yield data[:-_OVERLAP]
+                self._held = data[-_OVERLAP:]
+                return
+            yield data[: start.end()]
+            data, self._depth, self._quoted = data[start.end() :], 1, False
+
+    def _skip_map(self, data: bytes) -> int | None:
+        """Where the map ends. Most chunks hold no end, which shows quickly once the numbers are gone."""
+        state = self._depth, self._quoted
+        if self._find_end(data.translate(None, _NOT_TOKENS)) is None:
+            return None
+        self._depth, self._quoted = state
+        return self._find_end(data)
+
+    def _find_end(self, data: bytes) -> int | None:
+        self._held = b""
+        for match in _MAPS_TOKEN.finditer(data):
+            token = match[0]
+            if token == b'"':
+                self._quoted = not self._quoted
+            elif token == b"\\" and match.end() == len(data):
+                self._held = token  # it escapes the first byte of the next chunk
+            elif token == b"\n":
+                self._depth = 0
+            elif token in (b"{", b"}") and not self._quoted:
+                self._depth += 1 if token == b"{" else -1
+            if not self._depth:
+                return match.start()
+        return None
