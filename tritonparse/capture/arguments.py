@@ -1,0 +1,153 @@
+"""Describing the arguments of a launch, as encoded JSON. Nothing here reads a tensor's contents."""
+
+import math
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from tritonparse.capture.encoding import (
+    encode,
+    is_constexpr,
+    is_jit_function,
+    members,
+    qualified_name,
+    remember,
+)
+from tritonparse.capture.guard import warn_of
+
+Describe = Callable[[Any], bytes]
+
+_LONGEST_REPR = 200
+
+
+def labels(names: Iterable[str]) -> list[bytes]:
+    """What precedes each argument within a JSON object."""
+    return [b"%b%b:" % (b"," if position else b"", encode(name)) for position, name in enumerate(names)]
+
+
+class Arguments:
+    def __init__(self, contents: Describe | None = None) -> None:
+        """`contents` gives further members for a tensor, such as its statistics."""
+        self._contents = contents
+        self._layouts: dict[tuple[Any, ...], bytes] = {}
+        self._by_class: dict[type, Describe] = {
+            int: b'{"type":"int","value":%d}'.__mod__,
+            bool: lambda value: b'{"type":"bool","value":%b}' % (b"true" if value else b"false"),
+            float: _float,
+            type(None): lambda _: b'{"type":"NoneType","repr":"None"}',
+        }
+
+    def describe_all(self, labels: Iterable[bytes], values: Iterable[Any]) -> bytes:
+        parts = [b"{"]
+        for label, value in zip(labels, values, strict=False):
+            parts += label, self.describe(value)
+        parts.append(b"}")
+        return b"".join(parts)
+
+    def describe(self, value: Any) -> bytes:
+        kind = type(value)
+        try:
+            return (self._by_class.get(kind) or remember(self._by_class, kind, self._choose(value)))(value)
+        except Exception as error:
+            warn_of("describe an argument", error)
+            return encode({"type": kind.__name__, "repr": "<could not be described>"})
+
+    def _choose(self, value: Any) -> Describe:
+        kind = type(value)
+        if isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())):
+            return self._tensor
+        if isinstance(value, tuple):
+            return self._tuple
+        if isinstance(value, int | float):  # an IntEnum, or NumPy's float64
+            return self._by_class[int] if isinstance(value, int) else lambda number: _float(float(number))
+        if isinstance(value, str):
+            return lambda text: encode({"type": "str", "value": text, "length": len(text)})
+        if is_constexpr(value):
+            return lambda wrapped: self.describe(wrapped.value)
+        if is_jit_function(value):
+            return lambda function: encode({"type": "JITFunction", "repr": qualified_name(function)})
+        if hasattr(value, "base") and hasattr(value, "block_shape"):
+            return self._descriptor
+        if kind.__module__.startswith("triton_kernels.") and kind.__name__ in ("Tensor", "Storage"):
+            return self._wrapped_tensor if kind.__name__ == "Tensor" else self._storage
+        return self._pointer if hasattr(value, "data_ptr") else _printed
+
+    def _tensor(self, tensor: Any) -> bytes:
+        key = (tensor.shape, tensor.stride(), tensor.storage_offset(), tensor.dtype, tensor.device)
+        layout = self._layouts.get(key) or remember(self._layouts, key, _tensor_layout(tensor))
+        contents = self._contents(tensor) if self._contents else b""
+        return b'%b,"data_ptr":"%#x"%b}' % (layout, tensor.data_ptr(), contents)
+
+    def _tuple(self, items: tuple[Any, ...]) -> bytes:
+        names = members({"fields": items._fields}) if hasattr(items, "_fields") else b""
+        return b'{"type":"tuple","items":[%b]%b}' % (b",".join(map(self.describe, items)), names)
+
+    def _descriptor(self, descriptor: Any) -> bytes:
+        layout = getattr(descriptor, "layout", None)  # Gluon's
+        padding = getattr(descriptor, "padding", None)
+        key = (
+            *map(tuple, (descriptor.shape, descriptor.strides, descriptor.block_shape)),
+            padding,
+            str(layout),
+        )
+        if (fields := self._layouts.get(key)) is None:
+            found = dict(zip(("shape", "strides", "block_shape", "padding"), key, strict=False))
+            fields = remember(
+                self._layouts, key, members(found | ({"layout": _layout(layout)} if layout else {}))
+            )
+        return b'{"type":"TensorDescriptor","base":%b%b}' % (self.describe(descriptor.base), fields)
+
+    def _wrapped_tensor(self, tensor: Any) -> bytes:
+        fields = members({"shape": tensor.shape, "shape_max": tensor.shape_max, "dtype": str(tensor.dtype)})
+        return b'{"type":"triton_kernels.tensor.Tensor"%b,"storage":%b}' % (
+            fields,
+            self.describe(tensor.storage),
+        )
+
+    def _storage(self, storage: Any) -> bytes:
+        layout = members({"layout": _layout(storage.layout)})
+        return b'{"type":"triton_kernels.tensor.Storage","data":%b%b}' % (self.describe(storage.data), layout)
+
+    def _pointer(self, value: Any) -> bytes:
+        """Whatever else Triton takes for a pointer, such as the result of `triton.reinterpret`."""
+        dtype = getattr(value, "dtype", None)
+        fields = encode({"type": type(value).__name__, "dtype": dtype, "data_ptr": hex(value.data_ptr())})
+        base = getattr(value, "base", None)
+        return b'%b,"base":%b}' % (fields[:-1], self.describe(base)) if hasattr(base, "data_ptr") else fields
+
+
+def _float(value: float) -> bytes:
+    return (
+        b'{"type":"float","value":%r}' if math.isfinite(value) else b'{"type":"float","value":"%r"}'
+    ) % value
+
+
+def _printed(value: object) -> bytes:
+    text = str(value)
+    shown = text if len(text) <= _LONGEST_REPR else text[:_LONGEST_REPR] + "..."
+    return b'{"type":%b,"repr":%b}' % (encode(type(value).__name__), encode(shown))
+
+
+def _tensor_layout(tensor: Any) -> bytes:
+    """A tensor's description, left open for its address."""
+    numel, element_size = tensor.numel(), tensor.element_size()
+    fields = {
+        "type": "tensor",
+        "shape": tensor.shape,
+        "dtype": str(tensor.dtype),
+        "device": str(tensor.device),
+        "stride": tensor.stride(),
+        "numel": numel,
+        "is_contiguous": tensor.is_contiguous(),
+        "element_size": element_size,
+        "storage_offset": tensor.storage_offset(),
+        "memory_usage": numel * element_size,
+    }
+    return encode(fields)[:-1]
+
+
+def _layout(layout: object) -> dict[str, object]:
+    fields = {"initial_shape", "name", *getattr(layout, "__dataclass_fields__", ())}
+    return {name: getattr(layout, name) for name in sorted(fields) if hasattr(layout, name)} | {
+        "type": type(layout).__name__
+    }

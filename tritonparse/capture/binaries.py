@@ -1,0 +1,84 @@
+"""What the tools in Triton's wheel say of a compiled variant: its SASS, registers and spills."""
+
+import contextlib
+import inspect
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from typing import Any
+
+from tritonparse.capture.compiled import Compiled
+from tritonparse.capture.guard import guarded
+
+_TOOL_SECONDS = 300
+_SPILLS = re.compile(
+    r"Function properties for (\S+)\s+(\d+) bytes stack frame, "
+    r"(\d+) bytes spill stores, (\d+) bytes spill loads"
+)
+
+
+@guarded("disassemble a kernel to SASS")
+def disassemble(compiled: Compiled) -> str | None:
+    from triton import knobs
+
+    cubin = compiled.read("cubin")
+    if cubin is None:
+        return None
+    with _as_file(cubin, "kernel.cubin") as path:
+        return _run(knobs.nvidia.nvdisasm.path, "-c", "-g", "-gp", path).stdout
+
+
+@guarded("read a kernel's registers")
+def unloaded_usage(compiled: Compiled) -> tuple[int | None, int | None]:
+    """Registers and local bytes of a variant that no driver has loaded."""
+    from tritonparse.capture.offline.binaries import cubin_usage, hsaco_usage
+
+    if cubin := compiled.read("cubin"):
+        return cubin_usage(cubin, compiled.name)
+    return hsaco_usage(compiled.read("hsaco") or b"")
+
+
+@guarded("measure a kernel's spills")
+def spill_bytes(compiled: Compiled, local_bytes: int) -> tuple[int, int] | None:
+    """Bytes stored and loaded. Only `ptxas -v` tells them, and Triton drops its log, so it runs again."""
+    ptx = compiled.read("ptx")
+    if local_bytes == 0 or ptx is None:
+        return (0, 0) if local_bytes == 0 and compiled.has("cubin") else None
+    with _as_file(ptx, "kernel.ptx") as path:
+        report = _run(*_ptxas_command(ptx, compiled.metadata), path, "-o", path + ".o").stderr
+    functions = _SPILLS.findall(report)
+    # Another stack frame would mean that we did not assemble what Triton did.
+    if not any(name == compiled.name and int(frame) == local_bytes for name, frame, *_ in functions):
+        return None
+    return sum(int(found[2]) for found in functions), sum(int(found[3]) for found in functions)
+
+
+def _ptxas_command(ptx: bytes, metadata: dict[str, Any]) -> list[str]:
+    from triton import knobs
+    from triton.backends.nvidia import compiler
+
+    (target, capability), *_ = re.findall(rb"^\.target\s+(sm_(\d+)\w*)", ptx, re.MULTILINE)
+    chooses = bool(inspect.signature(compiler.get_ptxas).parameters)
+    ptxas = compiler.get_ptxas(int(capability)) if chooses else compiler.get_ptxas()
+    command = [ptxas.path, "-v", "-lineinfo", f"--gpu-name={target.decode()}"]
+    command += [] if metadata.get("enable_fp_fusion", True) else ["--fmad=false"]
+    command += ["--opt-level", "0"] if knobs.nvidia.disable_ptxas_opt else []
+    command += re.findall(r"--regAllocOptLevel=\d", inspect.getsource(compiler.CUDABackend.make_cubin))[:1]
+    return command + (metadata.get("ptx_options") or "").split()
+
+
+@contextlib.contextmanager
+def _as_file(data: bytes, name: str) -> Iterator[str]:
+    with tempfile.TemporaryDirectory() as folder:
+        path = os.path.join(folder, name)
+        with open(path, "wb") as file:
+            file.write(data)
+        yield path
+
+
+def _run(*command: str) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=True, timeout=_TOOL_SECONDS
+    )

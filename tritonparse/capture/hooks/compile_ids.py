@@ -1,0 +1,16 @@
+"""The `torch.compile` graph on which a thread is working, as the `pt_info` of an event."""
+
+import sys
+from typing import Any
+
+
+def current_pt_info() -> dict[str, int] | None:
+    context = getattr(sys.modules.get("torch._guards"), "CompileContext", None)
+    trace_id = context.current_trace_id() if context else None
+    return pt_info(trace_id.compile_id, trace_id.attempt) if trace_id else None
+
+
+def pt_info(compile_id: Any, attempt: int = 0) -> dict[str, int] | None:
+    names = ("frame_id", "frame_compile_id", "compiled_autograd_id")
+    known = {name: value for name in names if (value := getattr(compile_id, name, None)) is not None}
+    return known | {"attempt": attempt} if known else None

@@ -1,0 +1,151 @@
+"""Inductor's route. Its workers, caches and static launcher all bypass Triton's hooks.
+
+Whichever way a kernel was compiled, `make_launcher` loads it in the user's process. The result is a generated
+function that works out the grid and calls its global `runner`: that is where we see launches.
+"""
+
+import gc
+import weakref
+from types import ModuleType
+from typing import Any
+
+from tritonparse.capture.guard import guarded
+from tritonparse.capture.hooks.compile_ids import current_pt_info, pt_info
+from tritonparse.capture.hooks.inductor_kernel import InductorKernel
+from tritonparse.capture.hooks.inductor_tuning import TuningHooks
+from tritonparse.capture.hooks.jit import inductor_autotuner
+from tritonparse.capture.origins import kernel_origins
+from tritonparse.capture.patches import Function, Patches
+from tritonparse.capture.recorder import Recorder
+
+
+def install(patches: Patches, recorder: Recorder) -> None:
+    hooks = _InductorHooks(patches, recorder)
+    patches.when_imported("torch._inductor.runtime.triton_heuristics", hooks.install_in_runtime)
+    patches.when_imported("torch._inductor.output_code", hooks.install_in_graphs)
+
+
+class _InductorHooks:
+    def __init__(self, patches: Patches, recorder: Recorder) -> None:
+        self._patches = patches
+        self._recorder = recorder
+        self._tuning = TuningHooks(patches, recorder)
+        # Nothing of ours is put on an autotuner or a compile result: those get pickled and copied.
+        self._runners: weakref.WeakSet[Any] = weakref.WeakSet()
+
+    def install_in_runtime(self, runtime: ModuleType) -> None:
+        self._patches.on_undo(self._restore_runners)
+        for name in ("StaticTritonCompileResult", "TritonCompileResult"):
+            self._patches.wrap(getattr(runtime, name, None), "make_launcher", self._making_launcher)
+        self._patches.wrap(runtime.CachingAutotuner, "_build_fast_launcher", self._making_fast_launcher)
+        self._tuning.install_in_runtime(runtime)
+        for tuner in _instances(runtime.CachingAutotuner):  # compiled before tracing began
+            self._adopt(tuner)
+
+    def install_in_graphs(self, output_code: ModuleType) -> None:
+        def finishing(original: Function) -> Function:
+            def post_compile(graph: Any, /, *args: Any, **kwargs: Any) -> Any:
+                self._record_graph(graph)
+                return original(graph, *args, **kwargs)
+
+            return post_compile
+
+        self._patches.wrap(output_code.CompiledFxGraph, "post_compile", finishing)
+
+    def _making_launcher(self, original: Function) -> Function:
+        def make_launcher(result: Any) -> Any:
+            try:
+                launcher = original(result)
+            except Exception as error:
+                self._load_failed(result, error)
+                raise
+            self._loaded(result, launcher)
+            return launcher
+
+        return make_launcher
+
+    def _making_fast_launcher(self, original: Function) -> Function:
+        """From PyTorch 2.13, a copy of the launcher with a runner in C takes over after one launch."""
+
+        def build_fast_launcher(tuner: Any, launcher: Any) -> Any:
+            fast = original(tuner, launcher)
+            if fast is not None and fast is not launcher:
+                self._watch_like(fast, tuner, launcher)
+            return fast
+
+        return build_fast_launcher
+
+    def _describe(self, tuner: Any, kernel: Any, config: Any) -> InductorKernel:
+        graph = current_pt_info() or pt_info(getattr(tuner, "compile_id", None)) or self._tuning.pt_info
+        cache_hit, times = self._recorder.unclaimed.pop(kernel.hash, (None, None))
+        return InductorKernel(tuner, kernel, config, graph, cache_hit, times)
+
+    @guarded("record one of Inductor's kernels")
+    def _loaded(self, result: Any, launcher: Any) -> None:
+        if not self._recorder.writer.closed and (tuner := inductor_autotuner()) is not None:
+            kernel = self._describe(tuner, result.kernel, result.config)
+            self._watch(launcher, kernel)
+            self._recorder.loaded(kernel.hash, kernel.compiled, kernel)
+            self._tuning.note_remembered_pick(tuner, kernel)
+
+    @guarded("record one of Inductor's kernels")
+    def _load_failed(self, result: Any, error: Exception) -> None:
+        if (tuner := inductor_autotuner()) is not None:
+            self._recorder.load_failed(error, self._describe(tuner, result.kernel, result.config).compiled())
+
+    @guarded("trace a kernel that Inductor had compiled before")
+    def _adopt(self, tuner: Any) -> None:
+        launchers = getattr(tuner, "launchers", [])
+        for launcher in launchers:
+            self._watch_like(launcher, tuner, launcher)
+        fast = getattr(tuner, "_cached_launcher", None)
+        if fast is not None and launchers and fast is not launchers[0]:
+            self._watch_like(fast, tuner, launchers[0])
+
+    @guarded("trace one of Inductor's launchers")
+    def _watch_like(self, launcher: Any, tuner: Any, model: Any) -> None:
+        kernel = model.__globals__.get("bin") or model.__globals__["runner"].__self__
+        self._watch(launcher, self._describe(tuner, kernel, model.config))
+
+    def _watch(self, launcher: Any, kernel: InductorKernel) -> None:
+        if self._recorder.writer.closed:
+            return
+        original, launch = launcher.__globals__["runner"], self._recorder.launch
+        find, arguments = InductorKernel.compiled, kernel.arguments
+
+        def runner(x: int, y: int, z: int, stream: Any, *rest: Any) -> Any:
+            launch(kernel, find, (x, y, z), stream, arguments(rest))
+            return original(x, y, z, stream, *rest)
+
+        # Inductor finds the static kernel through `__self__`, to unload it or to make the fast launcher.
+        vars(runner).update(__wrapped__=original, __self__=getattr(original, "__self__", None))
+        vars(runner)["scope"] = launcher.__globals__
+        launcher.__globals__["runner"] = runner
+        self._runners.add(runner)
+        self._recorder.inductor_hashes.add(kernel.hash)
+
+    def _restore_runners(self) -> None:
+        for runner in list(self._runners):
+            if runner.scope["runner"] is runner:
+                runner.scope["runner"] = runner.__wrapped__
+
+    @guarded("record an Inductor graph")
+    def _record_graph(self, graph: Any) -> None:
+        origins = kernel_origins(
+            graph.source_code or "", getattr(graph, "inductor_post_grad_graph_str", None) or ""
+        )
+        kernels = [origin for origin in origins if self._recorder.settings.allows(str(origin["name"]))]
+        if kernels:
+            options = graph.fx_kwargs
+            direction = "backward" if options.get("is_backward") else "forward"
+            direction = "inference" if options.get("is_inference") else direction
+            fields = {"pt_info": current_pt_info(), "direction": direction, "kernels": kernels}
+            self._recorder.event("inductor_graph", fields)
+
+
+def _instances(base: type) -> list[Any]:
+    """Every live object of this class. Inductor lists its kernels nowhere, but each refers to its class."""
+    classes = [base]
+    for known in classes:
+        classes += known.__subclasses__()
+    return [found for found in gc.get_referrers(*classes) if type(found) in classes]

@@ -1,0 +1,54 @@
+"""Which part of the model each Inductor kernel computes, from the comments in Inductor's own output."""
+
+import re
+from typing import NamedTuple
+
+# "# kernel path: /cache/yr/cyri….py", more comment lines, then "triton_poi_… = async_compile.triton("
+_KERNEL = re.compile(r"^# kernel path: (.+)\n((?:#.*\n|\n)*)(\w+) = async_compile\.", re.MULTILINE)
+_SUMMARY = re.compile(r"Source Nodes: \[(.*)\], Original ATen: \[(.*)\]")
+# "#   %mean : Tensor "f32[4]"[num_users=1] = call_function[target=…"; the inputs are a `PlaceHolder`.
+_COMPUTED_NODE = re.compile(r"^#\s+%(\w+) : .*?= call_\w+\[", re.MULTILINE)
+_MODEL_LINE = re.compile(r"\s*# File: (.+?):(\d+) in (\S+), code: ?(.*)")
+_ASSIGNMENT = re.compile(r"\s*(\w+)(?::| =) ")
+
+
+class ModelLine(NamedTuple):
+    filename: str
+    line: int
+    name: str
+    loc: str
+
+
+def kernel_origins(wrapper_code: str, post_grad_graph: str) -> list[dict[str, object]]:
+    """One `KernelOrigin` for each kernel that `wrapper_code` defines."""
+    lines = _model_lines(post_grad_graph)
+    origins: dict[str, dict[str, object]] = {}
+    for path, comments, name in _KERNEL.findall(wrapper_code):
+        summary = _SUMMARY.search(comments)
+        used = dict.fromkeys(lines[node] for node in _COMPUTED_NODE.findall(comments) if node in lines)
+        origins[path] = {
+            "name": name,
+            "path": path,
+            "aten_ops": _listed(summary[2]) if summary else [],
+            "source_nodes": _listed(summary[1]) if summary else [],
+            "model_lines": [line._asdict() for line in used],
+        }
+    return list(origins.values())
+
+
+def _listed(text: str) -> list[str]:
+    return [item for item in text.split(", ") if item]
+
+
+def _model_lines(graph: str) -> dict[str, ModelLine]:
+    """The line behind each node. A `# File:` comment holds for the nodes up to the next blank line."""
+    found: dict[str, ModelLine] = {}
+    current = None
+    for text in graph.splitlines():
+        if comment := _MODEL_LINE.match(text):
+            current = ModelLine(comment[1], int(comment[2]), comment[3], comment[4])
+        elif not text.strip():
+            current = None
+        elif current and (node := _ASSIGNMENT.match(text)):
+            found.setdefault(node[1], current)
+    return found

@@ -1,0 +1,230 @@
+"""Turns what the hooks see into events. No public method raises, nor does anything after `close`."""
+
+import contextlib
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tritonparse.capture import binaries
+from tritonparse.capture.arguments import Arguments, labels
+from tritonparse.capture.compiled import Compiled
+from tritonparse.capture.encoding import members, remember
+from tritonparse.capture.environment import describe_environment
+from tritonparse.capture.failures import describe_failure
+from tritonparse.capture.guard import guarded, log, warn_of
+from tritonparse.capture.payload import compilation_payload
+from tritonparse.capture.settings import Settings
+from tritonparse.capture.stacks import Stacks
+from tritonparse.capture.tensors import BlobStore, statistics
+from tritonparse.capture.tuning import Repeats, Trial, TuningState
+from tritonparse.capture.writer import Writer
+
+
+@dataclass
+class Variant:
+    """What is kept of a variant once the current file holds its compilation."""
+
+    allowed: bool
+    opening: bytes = b""  # the part of a launch's line that never changes
+    labels: Sequence[bytes] = ()
+    unmeasured: Compiled | None = None  # until its resources are written
+
+
+class Recorder:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.writer = Writer(settings, lambda: describe_environment(settings))
+        self.tuning = TuningState()
+        self.captures: list[Counter[str]] = []  # the launches of each CUDA graph that is being captured
+        # What the hooks on Triton and on Inductor tell each other, as both see Inductor's kernels.
+        self.inductor_hashes: set[str] = set()
+        self.unclaimed: dict[str, tuple[bool | None, Any]] = {}  # cache hit and times, until it is loaded
+        self._variants: dict[str, Variant] = {}
+        self._failed: set[str] = set()
+        self._grids: dict[tuple[Any, ...], bytes] = {}
+        self._stacks = Stacks()
+        self._blobs = BlobStore(settings)
+        self._layouts = Arguments()
+        self._with_statistics = Arguments(statistics) if settings.statistics else self._layouts
+        self._with_blobs = Arguments(self._statistics_and_blob)
+
+    @guarded("record an event")
+    def event(self, event_type: str, fields: Mapping[str, object]) -> None:
+        self._follow_rank()
+        self.writer.write_event(event_type, fields, self._stacks.current())
+
+    @guarded("record a compilation")
+    def compilation(self, compiled: Compiled) -> None:
+        self._variant(compiled.hash, lambda: compiled)
+
+    @guarded("record a kernel's resources")
+    def loaded(self, variant_hash: str, find: Callable[[], Compiled], loaded: Any) -> None:
+        """`loaded` has the driver's `n_regs` and `n_spills`. The latter is really local memory, in words."""
+        words = getattr(loaded, "n_spills", None)
+        usage = getattr(loaded, "n_regs", None), None if words is None else words * 4
+        self._measure(self._variant(variant_hash, find), usage)
+
+    @guarded("record a failed compilation")
+    def failure(self, error: BaseException, compiled: Compiled) -> None:
+        failure = describe_failure(error, compiled)
+        if trial := self.tuning.trial:
+            trial.hash, trial.error = compiled.hash, f"{failure['type']}: {failure['message']}"
+        if self.writer.closed or compiled.hash in self._failed or not self.settings.allows(compiled.name):
+            return
+        self._failed.add(compiled.hash)
+        self.event(
+            "compilation_failed",
+            {"payload": compilation_payload(compiled, self.settings) | {"error": failure}},
+        )
+
+    @guarded("record a kernel that could not be loaded")
+    def load_failed(self, error: BaseException, compiled: Compiled) -> None:
+        """Other errors, such as those left by an earlier CUDA fault, say nothing about this variant."""
+        self._measure(self._variant(compiled.hash, lambda: compiled))
+        if "out of resource" in str(error):
+            self.failure(error, compiled)
+
+    @guarded("record the replay of a CUDA graph")
+    def replay(self, launches: Counter[str] | None) -> None:
+        """`launches` is None for a graph that was captured before tracing began."""
+        if launches != Counter() and self.tuning.trial is None and self.traces_launches():
+            self.event("graph_replay", {"replays": 1, "launches": launches or {}})
+
+    def traces_launches(self) -> bool:
+        if self.settings.launches == "profiled":
+            return bool(getattr(sys.modules.get("torch.autograd.profiler"), "_is_profiler_enabled", False))
+        return self.settings.launches == "all"
+
+    def launch(
+        self, kernel: Any, find: Callable[[Any], Compiled], grid: Any, stream: Any, values: Any
+    ) -> None:
+        """Record a launch that is about to happen. `find(kernel)` is asked only for a variant that is new."""
+        try:
+            if self.writer.closed or kernel.hash in self._failed:
+                return
+            if (trial := self.tuning.trial) is not None:
+                # This is the timed region. Only the first call is described, and the others are counted.
+                trial.hash = kernel.hash
+                if repeats := trial.launches.get((kernel.hash, *grid)):
+                    repeats.count += 1
+                    return
+            if self.writer.rank is None:
+                self._follow_rank()
+            variant = self._variants.get(kernel.hash) or self._variant(kernel.hash, lambda: find(kernel))
+            if variant.unmeasured is not None:
+                self.loaded(kernel.hash, lambda: find(kernel), kernel)
+            if variant.allowed:
+                self._write_launch(kernel, variant, (kernel.function, stream, *grid), values, trial)
+        except Exception as error:
+            warn_of("record a launch", error)
+
+    @contextlib.contextmanager
+    def trial(self, trial: Trial, in_round: bool = False) -> Iterator[Trial]:
+        """Within this, the thread's launches are benchmarks."""
+        if in_round and self.tuning.round is not None:
+            self.tuning.round.append(trial)
+        outer, self.tuning.trial = self.tuning.trial, trial
+        try:
+            yield trial
+        except Exception as error:
+            trial.error = trial.error or f"{type(error).__name__}: {error}"
+            raise
+        finally:
+            self.tuning.trial = outer
+            for repeats in trial.launches.values():
+                self.writer.write(*repeats.parts, copies=repeats.count)
+            trial.launches.clear()
+            if outer is not None and outer.hash is None:
+                outer.hash, outer.error = trial.hash, trial.error
+
+    def after_fork(self) -> None:
+        self.writer.after_fork()
+        self._variants = {}
+
+    @guarded("finish the trace")
+    def close(self) -> None:
+        try:
+            for variant in list(self._variants.values()):
+                self._measure(variant)
+        finally:
+            self.writer.close()
+            self._variants = {}
+
+    def _follow_rank(self) -> None:
+        if self.writer.follow_rank():
+            self._variants = {}  # so that the new file holds the compilations of its launches
+
+    def _variant(self, variant_hash: str, find: Callable[[], Compiled]) -> Variant:
+        with self.writer.lock:  # another thread's launch must not come before the compilation
+            self._follow_rank()
+            if variant_hash not in self._variants:
+                self._variants[variant_hash] = (
+                    Variant(False) if self.writer.closed else self._introduce(find())
+                )
+            return self._variants[variant_hash]
+
+    def _introduce(self, compiled: Compiled) -> Variant:
+        if not self.settings.allows(compiled.name):
+            log.debug("tritonparse: %s is not on the allowlist", compiled.name)
+            return Variant(allowed=False)
+        log.debug("tritonparse: recording %s (%s)", compiled.name, compiled.hash[:8])
+        payload = compilation_payload(compiled, self.settings)
+        self.writer.write_event("compilation", {"payload": payload}, self._stacks.current())
+        template = compiled.template_arguments
+        opening = b'%b%b,"extracted_inductor_args":%b' % (
+            self.writer.opening("launch"),
+            members({"name": compiled.name, "compilation_metadata": compiled.metadata}),
+            self._layouts.describe_all(labels(template), template.values()),
+        )
+        return Variant(True, opening, labels(compiled.parameters), compiled)
+
+    def _measure(self, variant: Variant, usage: tuple[int | None, int | None] | None = None) -> None:
+        compiled, variant.unmeasured = variant.unmeasured, None
+        if compiled is None or self.writer.closed:
+            return
+        registers, local = usage or binaries.unloaded_usage(compiled) or (None, None)
+        stores, loads = (None if local is None else binaries.spill_bytes(compiled, local)) or (None, None)
+        if registers is not None:
+            figures = {"local_bytes": local, "spill_store_bytes": stores, "spill_load_bytes": loads}
+            self.writer.write_event("resources", {"hash": compiled.hash, "registers": registers, **figures})
+
+    def _write_launch(
+        self, kernel: Any, variant: Variant, place: tuple[Any, ...], values: Any, trial: Trial | None
+    ) -> None:
+        """`place` is the function's handle, the stream, then the grid."""
+        captured = _is_capturing(place[1])
+        if captured and self.captures and trial is None:
+            self.captures[-1][kernel.hash] += 1
+        if not self.traces_launches():
+            return
+        if captured or trial is not None or self.captures:
+            arguments = self._layouts  # to wait for the GPU would break a capture, or spoil a timing
+        elif self.settings.blobs and self._blobs.wants_run(kernel.hash):
+            arguments = self._with_blobs
+        else:
+            arguments = self._with_statistics
+        call = b'%b%b%b,"extracted_args":%b' % (
+            self._grids.get(place) or remember(self._grids, place, _encode_place(*place)),
+            b"" if trial is None else b',"benchmark":true',
+            b',"captured":true' if captured else b"",
+            arguments.describe_all(variant.labels, values),
+        )
+        parts = variant.opening, call, self._stacks.current()
+        self.writer.write(*parts)
+        if trial is not None:
+            trial.launches[(kernel.hash, *place[2:])] = Repeats(parts)
+
+    def _statistics_and_blob(self, tensor: Any) -> bytes:
+        return (statistics(tensor) if self.settings.statistics else b"") + self._blobs.save(tensor)
+
+
+def _is_capturing(stream: Any) -> bool:
+    """The default stream, 0, cannot be captured, which spares most launches the question."""
+    cuda = sys.modules.get("torch.cuda") if stream else None
+    return cuda is not None and cuda.is_initialized() and bool(cuda.is_current_stream_capturing())
+
+
+def _encode_place(function: Any, stream: Any, *grid: Any) -> bytes:
+    return members({"function": function, "stream": stream, "grid": [int(size) for size in grid]})

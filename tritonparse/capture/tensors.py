@@ -1,0 +1,108 @@
+"""What tensors hold: statistics and saved copies. Reading them makes the program wait for the GPU."""
+
+import contextlib
+import gzip
+import hashlib
+import io
+import os
+from collections import Counter
+from typing import Any
+
+from tritonparse.capture.encoding import members
+from tritonparse.capture.guard import warn_of, warn_once
+from tritonparse.capture.settings import Settings
+
+_GZIP_FROM_BYTES = 1 << 20
+
+
+def statistics(tensor: Any) -> bytes:
+    """Members for a tensor's description. An empty tensor has no statistics."""
+    import torch
+
+    if tensor.numel() == 0:
+        return b""
+    try:
+        with torch.no_grad(), torch.autocast(tensor.device.type, enabled=False):
+            values = tensor.detach().float()
+            mean = values.mean()
+            deviation = values.std() if values.numel() > 1 else torch.zeros_like(mean)
+            figures = torch.stack([values.min(), values.max(), mean, deviation]).tolist()
+    except Exception as error:
+        warn_of("take a tensor's statistics", error)
+        return members({"tensor_capture_error": str(error)})
+    return members(dict(zip(("min", "max", "mean", "std"), figures, strict=True)))
+
+
+class BlobStore:
+    """Saves each distinct tensor once, under `saved_tensors/`, named by the hash of its bytes."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._runs: Counter[str] = Counter()
+        self._stored_bytes = 0
+        self._full = False
+
+    def wants_run(self, variant_hash: str) -> bool:
+        """Count a run of the variant, and say whether its tensors are to be saved."""
+        self._runs[variant_hash] += 1
+        run = self._runs[variant_hash] - self._settings.blob_skip_runs
+        return not self._full and 0 < run <= (self._settings.blob_max_runs or run)
+
+    def save(self, tensor: Any) -> bytes:
+        """Members for the tensor's description: where its copy is, or why there is none."""
+        size, limit = tensor.numel() * tensor.element_size(), self._settings.blob_size_limit
+        if size > limit:
+            reason = (
+                f"a tensor of {size} bytes is past TRITONPARSE_TENSOR_SIZE_LIMIT ({limit}) and was not saved"
+            )
+            warn_once("blob size", reason)
+            return members({"tensor_hash": None, "error": reason})
+        try:
+            return members(self._store(_serialize(tensor)))
+        except Exception as error:
+            self._full = self._full or isinstance(error, OSError)
+            warn_of("save a tensor", error)
+            return members({"tensor_hash": None, "error": str(error)})
+
+    def _store(self, data: bytes) -> dict[str, object]:
+        digest = hashlib.blake2b(data).hexdigest()
+        packed = len(data) >= _GZIP_FROM_BYTES
+        name = digest + (".bin.gz" if packed else ".bin")
+        path = os.path.join(self._settings.folder, "saved_tensors", digest[:2], name)
+        known = os.path.exists(path)
+        if not known:
+            self._write(path, gzip.compress(data, compresslevel=1, mtime=0) if packed else data)
+        size = os.path.getsize(path)
+        return {
+            "tensor_hash": digest,
+            "blob_path": path,
+            "blob_size": size,
+            "blob_size_uncompressed": len(data),
+            "compression": "gzip" if packed else "none",
+            "compression_ratio": len(data) / size,
+            "serialization_method": "torch_save",
+        } | ({"deduplicated": True} if known else {})
+
+    def _write(self, path: str, data: bytes) -> None:
+        if self._full or self._stored_bytes + len(data) > self._settings.blob_quota:
+            raise OSError(f"the quota of {self._settings.blob_quota} bytes is used up; no more are saved")
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        draft = f"{path}.{os.urandom(4).hex()}.tmp"  # other ranks may be saving the same tensor
+        try:
+            with open(draft, "wb") as file:
+                file.write(data)
+            os.replace(draft, path)
+        finally:
+            with contextlib.suppress(FileNotFoundError):
+                os.remove(draft)
+        self._stored_bytes += len(data)
+
+
+def _serialize(tensor: Any) -> bytes:
+    import torch
+
+    # Always a copy: a view of CPU memory would be saved with all of its storage.
+    copy = tensor.detach().to("cpu", copy=True)
+    buffer = io.BytesIO()
+    torch.save(copy, buffer)
+    return buffer.getvalue()

@@ -1,0 +1,78 @@
+"""Autotuning as it happens: the trial of one candidate, and the event for a whole round."""
+
+import math
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from tritonparse.capture.environment import offline_target
+
+
+@dataclass
+class Repeats:
+    """A benchmark launch that has been written, and how often it has been made again since."""
+
+    parts: tuple[bytes, ...]
+    count: int = 0
+
+
+@dataclass
+class Trial:
+    """The timing of one candidate."""
+
+    description: str = ""  # as the tuner prints it
+    config: dict[str, Any] = field(default_factory=dict)
+    tuned: Any = None  # the tuner's own object for it
+    label: str | None = None
+    hash: str | None = None
+    timings: Any = None  # milliseconds: one figure, or the median first
+    error: str | None = None
+    launches: dict[object, Repeats] = field(default_factory=dict)
+
+    @property
+    def milliseconds(self) -> float | None:
+        figure = self.timings[0] if isinstance(self.timings, list | tuple) else self.timings
+        return float(figure) if figure is not None and math.isfinite(figure) else None
+
+
+class TuningState(threading.local):
+    trial: Trial | None = None
+    round: list[Trial] | None = None  # collects the trials
+
+
+def config_trial(config: Any, timings: Any = None) -> Trial:
+    """The trial of a `triton.Config`."""
+    return Trial(str(config), dict(config.all_kwargs()), config, timings=timings)
+
+
+def round_fields(
+    kernel_name: str,
+    key: dict[str, Any],
+    trials: Sequence[Trial],
+    pick: Trial | None,
+    seconds: float | None,
+) -> dict[str, Any]:
+    """The fields of an `autotune` event. Without `seconds`, the pick was remembered from an earlier run."""
+    real = offline_target() is None  # a stand-in's timings, and so its pick, are made up
+    candidates = [
+        {
+            "hash": trial.hash,
+            "config": trial.config,
+            "label": trial.label,
+            "milliseconds": trial.milliseconds if real else None,
+            "error": trial.error,
+            "picked": real and trial is pick,
+        }
+        for trial in trials
+    ]
+    return {
+        "kernel_name": kernel_name,
+        "autotune_key": str(tuple(key.values())),
+        "best_config": pick.description if pick and real else "",
+        "configs_timings": {t.description: t.timings for t in trials if real and t.timings is not None},
+        "duration": seconds if real else None,
+        "cache_hit": seconds is None,
+        "key": key,
+        "candidates": candidates,
+    }

@@ -1,0 +1,135 @@
+"""The trace file of this process."""
+
+import contextlib
+import os
+import re
+import socket
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping
+
+from tritonparse.capture.compression import choose_format
+from tritonparse.capture.encoding import encode, members
+from tritonparse.capture.guard import log, warn_once
+from tritonparse.capture.settings import Settings
+from tritonparse.trace.names import TRACE_PREFIX
+
+
+class Writer:
+    """Appends each event with one system call. With no buffer, no death of the process can lose any."""
+
+    def __init__(self, settings: Settings, describe_environment: Callable[[], Mapping[str, object] | None]):
+        self.lock = threading.RLock()
+        self.closed = False
+        self.rank: int | None = None
+        self._folder = settings.folder
+        self._format = choose_format(settings.compression)
+        self._describe_environment = describe_environment
+        self._pid = os.getpid()
+        self._file: int | None = None
+        self._path = ""
+        self._second = (0, b"")
+
+    def make_folder(self) -> None:
+        try:
+            os.makedirs(self._folder, exist_ok=True)
+        except OSError as error:
+            self._give_up(error)
+
+    def opening(self, event_type: str) -> bytes:
+        """How the line of an event starts."""
+        return b'{"event_type":%b,"pid":%d' % (encode(event_type), self._pid)
+
+    def write_event(
+        self, event_type: str, fields: Mapping[str, object], stack: bytes = b',"stack":[]'
+    ) -> None:
+        self.write(self.opening(event_type), stack, members(fields))
+
+    def write(self, *parts: bytes, copies: int = 1) -> None:
+        """Write one event from its opening and members. The time and the closing brace are added here."""
+        second, microsecond = divmod(time.time_ns() // 1000, 1_000_000)
+        with self.lock:
+            if self.closed:
+                return
+            try:
+                file = self._open() if self._file is None else self._file
+                if second != self._second[0]:
+                    self._second = second, time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(second)).encode()
+                line = self._format.pack(
+                    (*parts, b',"timestamp":"%b.%06dZ"}\n' % (self._second[1], microsecond))
+                )
+                for _ in range(copies):
+                    if (written := os.write(file, line)) < len(line):
+                        _write_rest(file, line, written)
+            except OSError as error:
+                self._give_up(error)
+
+    def follow_rank(self) -> bool:
+        """Start a new file if the process has got a new rank. It keeps its rank when its group ends."""
+        distributed = sys.modules.get("torch.distributed")
+        is_initialized = getattr(distributed, "is_initialized", None)
+        if distributed is None or is_initialized is None or not is_initialized():
+            return False
+        with self.lock:
+            if (rank := distributed.get_rank()) == self.rank:
+                return False
+            self._finish_file()
+            self.rank = rank
+            return True
+
+    def after_fork(self) -> None:
+        self.lock = threading.RLock()
+        self._pid = os.getpid()
+        self._release()
+
+    def close(self) -> None:
+        with self.lock:
+            self.closed = True
+            self._finish_file()
+
+    def _open(self) -> int:
+        os.makedirs(self._folder, exist_ok=True)
+        self._path = os.path.join(self._folder, _file_stem(self.rank, self._pid) + self._format.ending)
+        self._file = file = os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+        log.debug("tritonparse: writing %s", self._path)
+        if environment := self._describe_environment():
+            self.write_event("environment", environment)
+        if self.closed:
+            raise OSError("the first event could not be written")
+        return file
+
+    def _finish_file(self) -> None:
+        if self._file is not None:
+            self._release()
+            self._format.finish(self._path)
+
+    def _release(self) -> None:
+        file, self._file = self._file, None
+        if file is not None:
+            with contextlib.suppress(OSError):
+                os.close(file)
+
+    def _give_up(self, error: OSError) -> None:
+        self.closed = True
+        self._release()
+        cause = error.strerror or error
+        warn_once(
+            "write", f"cannot write to {self._folder} ({cause}); tracing stops, the program goes on", error
+        )
+
+
+def _write_rest(file: int, line: bytes, written: int) -> None:
+    """Finish a short write, or take it back, so that a full disk leaves no half line."""
+    try:
+        while written < len(line):
+            written += os.write(file, line[written:])
+    except OSError:
+        os.ftruncate(file, os.fstat(file).st_size - written)
+        raise
+
+
+def _file_stem(rank: int | None, pid: int) -> str:
+    user = re.sub(r"[/\\]", "-", os.environ.get("USER") or "unknown")
+    host = re.sub(r"[^A-Za-z0-9-]", "-", socket.gethostname().partition(".")[0])
+    return f"{TRACE_PREFIX}{user}_rank_{'none' if rank is None else rank}_pid_{pid}_host_{host}_"
