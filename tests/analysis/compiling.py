@@ -1,0 +1,191 @@
+"""From a real `@triton.jit` kernel to a Subject, on any target, without a GPU or PyTorch.
+
+    subject = compile_subject(add, HOPPER, grid=(98,), x=Tensor(100_003), n=100_003, BLOCK=1024, num_warps=4)
+    (finding,) = findings("narrow-access", subject)
+    assert finding.line == line_of(add, "tl.load")
+
+Arguments are specialized as a launch would. Equal calls share one Subject: don't change it.
+"""
+
+import atexit
+import functools
+import importlib
+import inspect
+import json
+import math
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from tritonparse.analysis.subject import Subject
+from tritonparse.trace import open_trace
+
+AMPERE, HOPPER, BLACKWELL, MI300, MI350 = "cuda:80", "cuda:90", "cuda:100", "hip:gfx942", "hip:gfx950"
+BOTH_VENDORS = [HOPPER, MI300]
+
+_TORCH_TYPES = {
+    "fp64": ("float64", 8),
+    "fp32": ("float32", 4),
+    "fp16": ("float16", 2),
+    "bf16": ("bfloat16", 2),
+    "fp8e4nv": ("float8_e4m3fn", 1),
+    "fp8e5": ("float8_e5m2", 1),
+    "i64": ("int64", 8),
+    "i32": ("int32", 4),
+    "i8": ("int8", 1),
+    "u8": ("uint8", 1),
+}
+
+
+@dataclass(frozen=True, init=False)
+class Tensor:
+    """`Tensor(512, 768, dtype="fp16")`. With a `block`, it is passed as a tensor descriptor."""
+
+    shape: tuple[int, ...]
+    dtype: str
+    stride: tuple[int, ...]
+    aligned: bool
+    block: tuple[int, ...] | None
+
+    def __init__(self, *shape, dtype="fp32", stride=None, aligned=True, block=None):
+        stride = stride or tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+        vars(self).update(shape=shape, dtype=dtype, stride=stride, aligned=aligned, block=block)
+
+    def recorded(self):
+        dtype, size = _TORCH_TYPES[self.dtype]
+        address = hex(0x7F00_0000_0000 + (0 if self.aligned else size))
+        tensor = {"type": "tensor", "shape": self.shape, "stride": self.stride, "dtype": f"torch.{dtype}"}
+        tensor |= {"element_size": size, "data_ptr": address}
+        if self.block is None:
+            return tensor
+        descriptor = {"type": "TensorDescriptor", "base": tensor, "block_shape": self.block}
+        return descriptor | {"shape": self.shape, "strides": self.stride}
+
+
+@functools.cache
+def compile_subject(kernel, target=HOPPER, *, grid=(4096,), sass=True, **arguments):
+    """`arguments` holds the kernel's own and options such as num_warps. `grid=None` records no launch."""
+    folder = Path(tempfile.mkdtemp(dir=_scratch()))
+    write_trace(folder, trace_events(kernel, target, grid=grid, sass=sass, **arguments))
+    return subject_in(folder)
+
+
+def findings(rule, subject):
+    """What one rule says. Unlike `check_variant`, this lets its exceptions through."""
+    module = importlib.import_module(f"tritonparse.analysis.rules.{rule.replace('-', '_')}")
+    return list(module.check(subject))
+
+
+def line_of(kernel, text):
+    """The number of the kernel's first line that holds this text."""
+    lines, start = inspect.getsourcelines(kernel.fn)
+    return next(number for number, line in enumerate(lines, start) if text in line)
+
+
+def subject_in(folder, **options):
+    (variant,) = open_trace(folder).variants
+    return Subject.of(variant, **options)
+
+
+def write_trace(folder, events):
+    text = "".join(json.dumps(event, default=str) + "\n" for event in events)
+    Path(folder, "dedicated_log_triton_trace_test_.ndjson").write_text(text)
+
+
+def trace_events(kernel, target=HOPPER, *, grid=(4096,), sass=True, **arguments):
+    """A compilation and a launch as TritonParse 0.6 records them, so without registers."""
+    defaults = {param.name: param.default for param in kernel.params if param.has_default}
+    values = {name: (defaults | arguments)[name] for name in kernel.arg_names}
+    options = {name: value for name, value in arguments.items() if name not in values}
+    source, compiled = _compile(kernel, target, values, options)
+    metadata = compiled.metadata._asdict() | {"target": vars(compiled.metadata.target)}
+    metadata["src_attrs"] = {str(path): value for path, value in source.attrs.items()}
+    metadata["src_constants"] = {str(path): value for path, value in source.constants.items()}
+    stages = {
+        stage: compiled.asm[stage]
+        for stage in ("ttir", "ttgir", "llir", "ptx", "amdgcn")
+        if stage in compiled.asm
+    }
+    if sass and "cubin" in compiled.asm:
+        stages["sass"] = _disassemble(compiled.asm["cubin"])
+    lines, start = inspect.getsourcelines(kernel.fn)
+    payload = {
+        "metadata": metadata,
+        "file_content": {f"{compiled.name}.{stage}": text for stage, text in stages.items()},
+        "python_source": {
+            "file_path": inspect.getfile(kernel.fn),
+            "start_line": start,
+            "code": "".join(lines),
+        },
+    }
+    launch = {"event_type": "launch", "name": compiled.name, "grid": grid, "compilation_metadata": metadata}
+    launch["extracted_args"] = {name: _recorded(value) for name, value in values.items()}
+    return [{"event_type": "compilation", "payload": payload}, *([launch] if grid else [])]
+
+
+def _compile(kernel, target, values, options):
+    import triton
+    from triton.backends.compiler import GPUTarget
+
+    backend, _, arch = target.partition(":")
+    if backend == "hip":
+        _prepare_for_amd()
+    signature, constants, attributes = {}, {}, {}
+    for index, param in enumerate(kernel.params):
+        value = values[param.name]
+        is_one = type(value) is int and value == 1 and not param.do_not_specialize
+        if param.is_constexpr or value is None or is_one:
+            signature[param.name], constants[param.name] = "constexpr", value
+        else:
+            signature[param.name] = _type(value)
+            attributes[index,] = [] if param.do_not_specialize else _attributes(value, backend)
+    source = triton.compiler.ASTSource(kernel, signature, constants, attributes)
+    warp_size = 64 if arch.startswith("gfx9") else 32
+    gpu = GPUTarget(backend, int(arch) if arch.isdigit() else arch, warp_size)
+    return source, triton.compile(source, target=gpu, options=options)
+
+
+def _type(value):
+    if isinstance(value, Tensor):
+        return f"tensordesc<{value.dtype}{list(value.block)}>" if value.block else f"*{value.dtype}"
+    if isinstance(value, float):
+        return "fp32"
+    return "u1" if isinstance(value, bool) else "i32" if -(2**31) <= value < 2**31 else "i64"
+
+
+def _attributes(value, backend):
+    if not isinstance(value, Tensor):
+        return [["tt.divisibility", 16]] if type(value) is int and value % 16 == 0 else []
+    if value.block:
+        return []
+    small = backend == "hip" and math.prod(value.shape) * _TORCH_TYPES[value.dtype][1] < 2**31
+    return [["tt.divisibility", 16]] * value.aligned + [["tt.pointer_range", 32]] * small
+
+
+def _recorded(value):
+    return value.recorded() if isinstance(value, Tensor) else {"type": type(value).__name__, "value": value}
+
+
+def _disassemble(cubin):
+    from triton import knobs
+
+    with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
+        file.write(cubin)
+        file.flush()
+        command = [knobs.nvidia.nvdisasm.path, "-c", "-g", "-gp", file.name]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+@functools.cache
+def _prepare_for_amd():
+    from tritonparse.capture.offline.driver import _do_without_linker
+
+    _do_without_linker()
+
+
+@functools.cache
+def _scratch():
+    folder = tempfile.TemporaryDirectory(prefix="tritonparse-tests-")
+    atexit.register(folder.cleanup)
+    return folder.name

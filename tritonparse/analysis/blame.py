@@ -1,0 +1,51 @@
+"""From places in the IR to the line that the kernel's author can change."""
+
+import functools
+from collections.abc import Iterable
+from typing import NamedTuple, TypedDict
+
+from tritonparse.analysis.parameters import definition_line
+from tritonparse.analysis.subject import Subject
+from tritonparse.ir import Location
+from tritonparse.trace.frames import is_machinery
+
+
+class UserLine(NamedTuple):
+    file: str
+    line: int
+    called_from: int | None = None  # the kernel's own line, if `line` lies in a function that it calls
+
+
+class Blame(TypedDict):
+    """The fields that place a finding: `Finding(..., **blame(subject, locations))`."""
+
+    file: str | None
+    line: int | None
+    other_lines: tuple[int, ...]
+    called_from: int | None
+
+
+@functools.lru_cache(maxsize=4096)
+def user_line(location: Location | None) -> UserLine | None:
+    """The innermost frame outside Triton's and PyTorch's libraries. A kernel of theirs gets its own line."""
+    if not location:
+        return None
+    for frame in location[:-1]:
+        if not is_machinery(frame.file):
+            return UserLine(frame.file, frame.line, location[-1].line)
+    return UserLine(location[-1].file, location[-1].line)
+
+
+def blame(subject: Subject, locations: Iterable[Location | None] = ()) -> Blame:
+    """The first known location leads, and those in its file follow. With none, it is the kernel's `def`."""
+    lines = [line for line in map(user_line, locations) if line]
+    if not lines:
+        source = subject.variant.source
+        file = subject.source_map.kernel_file or (source and source.file_path) or None
+        line = definition_line(source) if source and source.code else None
+        return Blame(file=file, line=line, other_lines=(), called_from=None)
+    first = lines[0]
+    others = {other.line for other in lines if other.file == first.file} - {first.line}
+    return Blame(
+        file=first.file, line=first.line, other_lines=tuple(sorted(others)), called_from=first.called_from
+    )

@@ -1,0 +1,109 @@
+"""The chip that a variant was compiled for: what the trace records of it, and what has to be assumed."""
+
+import re
+from dataclasses import dataclass, field
+
+from tritonparse.analysis.subject import Subject, fact
+from tritonparse.ir.vendors import NVIDIA, Architecture, Vendor, find_vendor
+from tritonparse.ir.vendors.cards import Card, card_named, cards_like
+from tritonparse.trace.events import Device
+from tritonparse.trace.model import Variant
+
+_INDUCTOR_SM_COUNT = re.compile(r"\bmulti_processor_count=([1-9]\d{0,3})\b")
+
+
+@dataclass(frozen=True)
+class Chip:
+    vendor: Vendor
+    arch: str  # "sm_90", "gfx942"
+    limits: Architecture | None  # None for an architecture that we don't know
+    name: str | None = None  # the recorded device, or else the card that is assumed
+    name_assumed: bool = True
+    sm_count: int | None = None  # CUs on AMD
+    sm_count_assumed: bool = True
+    bandwidth: float | None = None  # the peak, in bytes a second
+    flops: dict[str, float] = field(default_factory=dict)  # peaks by input type: "fp16", "tf32", "fp32", ...
+    peaks_assumed: bool = True
+
+    @property
+    def assumption(self) -> str | None:
+        """A sentence for whatever shows `sm_count` or a peak. None if nothing is assumed."""
+        if not self.name or not self.name_assumed:
+            return None
+        if not self.sm_count_assumed:
+            known = f"{self.arch} with {self.sm_count} {self.vendor.processor}s"
+            return f"The trace records only {known}; the peaks are those of the {self.name}."
+        size = f"{self.sm_count} {self.vendor.processor}s"
+        return f"The trace does not name the GPU; for {self.arch}, the {self.name} with {size} is assumed."
+
+
+@fact
+def chip(subject: Subject) -> Chip | None:
+    return chip_of(subject.variant)
+
+
+def chip_of(variant: Variant) -> Chip | None:
+    """None for a backend other than NVIDIA's and AMD's."""
+    target = variant.metadata.get("target")
+    target = target if isinstance(target, dict) else {}
+    vendor = find_vendor(target.get("backend") or variant.metadata.get("backend_name"))
+    if vendor is None:
+        return None
+    arch = _architecture_name(target.get("arch") or variant.metadata.get("arch"))
+    environment = variant.environment
+    if environment and environment.target:  # no GPU was there: what the program saw of one is made up
+        return _assumed(vendor, arch, None)
+    device = environment.device if environment else None
+    if device and device.name and _architecture_name(device.arch or arch) == arch:
+        return _recorded(vendor, arch, device)
+    in_source = _INDUCTOR_SM_COUNT.search(variant.source.code) if variant.source else None
+    return _assumed(vendor, arch, int(in_source[1]) if in_source else None)
+
+
+def _architecture_name(arch: object) -> str:
+    """Triton says 90 or "sm90", and ROCm "gfx942:sramecc+:xnack-"."""
+    name = str(arch or "unknown")[:40].partition(":")[0]
+    number = re.fullmatch(r"(?:sm_?)?(\d+)[af]?", name)
+    return f"sm_{number[1]}" if number else name
+
+
+def _recorded(vendor: Vendor, arch: str, device: Device) -> Chip:
+    sm_count = device.sm_count if device.sm_count and device.sm_count > 0 else None
+    card = card_named(device.name, arch, sm_count)
+    return Chip(
+        vendor,
+        arch,
+        vendor.architectures.get(arch),
+        name=device.name,
+        name_assumed=False,
+        sm_count=sm_count or (card.processors if card else None),
+        sm_count_assumed=False,
+        bandwidth=_bandwidth(card) or _bandwidth_by_clock(vendor, device),
+        flops=card.flops if card else {},
+        peaks_assumed=False,
+    )
+
+
+def _assumed(vendor: Vendor, arch: str, sm_count: int | None) -> Chip:
+    card = next(iter(cards_like(arch, sm_count)), None)
+    return Chip(
+        vendor,
+        arch,
+        vendor.architectures.get(arch),
+        name=card.name if card else None,
+        sm_count=sm_count or (card.processors if card else None),
+        sm_count_assumed=sm_count is None,
+        bandwidth=_bandwidth(card),
+        flops=card.flops if card else {},
+    )
+
+
+def _bandwidth(card: Card | None) -> float | None:
+    return card.gigabytes_per_second * 1e9 if card else None
+
+
+def _bandwidth_by_clock(vendor: Vendor, device: Device) -> float | None:
+    """NVIDIA reports half the rate of transfers. What AMD reports depends on the kind of memory."""
+    if vendor is NVIDIA and device.memory_clock_khz and device.memory_bus_bits:
+        return 2 * device.memory_clock_khz * 1e3 * device.memory_bus_bits / 8
+    return None

@@ -1,0 +1,109 @@
+"""What a variant takes of the chip, from the best witness that the trace has."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tritonparse.analysis.assemble import assembled, sass_listing
+from tritonparse.analysis.subject import Subject, fact
+from tritonparse.ir.vendors import amd, nvidia
+
+_FROM_SASS = "estimated from the highest register in the SASS"
+# A stack frame is padded by less than this.
+_FRAME_ALIGNMENT = 16
+
+
+@dataclass(frozen=True)
+class ResourceUsage:
+    """Registers and local memory are a thread's, the rest a block's. None is "unknown", never zero."""
+
+    registers: int | None = None
+    registers_estimated: bool = False
+    scalar_registers: int | None = None  # AMD only
+    local_bytes: int | None = None  # the whole stack frame
+    spill_bytes: int | None = None  # the part of it that is due to spills
+    spill_store_bytes: int | None = None  # summed over the instructions, as ptxas does
+    spill_load_bytes: int | None = None
+    shared_bytes: int | None = None
+    tensor_memory_columns: int | None = None  # from Blackwell on
+    warps: int | None = None  # with those that warp specialization adds
+    origins: dict[str, str] = field(default_factory=dict)  # in words, for "registers", "local_bytes", ...
+
+
+class _Witness(NamedTuple):
+    origin: str
+    registers: int | None
+    local_bytes: int | None
+    spill_store_bytes: int | None = None
+    spill_load_bytes: int | None = None
+
+
+@fact
+def resource_usage(subject: Subject) -> ResourceUsage:
+    found: dict[str, int] = {}
+    origins: dict[str, str] = {}
+    for witness in _witnesses(subject):
+        for name, value in witness._asdict().items():
+            if name not in found and _count(value) is not None:
+                found[name], origins[name] = value, witness.origin
+        if "registers" in found and "local_bytes" in found:
+            break
+    stages, metadata = subject.compilation.stages, subject.variant.metadata
+    notes = amd.read_notes(stages.get("amdgcn", ""))
+    spill_bytes = _spill_bytes(found, notes, stages.get("ptx"))
+    if spill_bytes is not None:
+        origins["spill_bytes"] = origins.get("spill_store_bytes") or origins["local_bytes"]
+    if (shared_bytes := _count(metadata.get("shared"))) is not None:
+        origins["shared_bytes"] = "reported by Triton"
+    return ResourceUsage(
+        registers=found.get("registers"),
+        registers_estimated=origins.get("registers") == _FROM_SASS,
+        scalar_registers=notes.sgpr_count,
+        local_bytes=found.get("local_bytes"),
+        spill_bytes=spill_bytes,
+        spill_store_bytes=found.get("spill_store_bytes"),
+        spill_load_bytes=found.get("spill_load_bytes"),
+        shared_bytes=shared_bytes,
+        tensor_memory_columns=_count(metadata.get("tmem_size")),
+        warps=_count(metadata.get("num_warps")) or None,
+        origins=origins,
+    )
+
+
+def _witnesses(subject: Subject) -> Iterator[_Witness]:
+    """The most reliable first. Each is asked only if those before it left a gap."""
+    sass = sass_listing(subject)
+    if recorded := subject.variant.resources:
+        spills = recorded.spill_store_bytes, recorded.spill_load_bytes
+        yield _Witness("recorded by the tracer", recorded.registers, recorded.local_bytes, *spills)
+    if amdgcn := subject.compilation.stages.get("amdgcn"):
+        notes = amd.read_notes(amdgcn)
+        yield _Witness("stated in the AMDGCN", notes.vgpr_count, notes.private_segment_fixed_size)
+    if result := assembled(subject):
+        spills = result.spill_store_bytes, result.spill_load_bytes
+        yield _Witness(
+            f"from assembling the PTX with {result.tool}", result.registers, result.local_bytes, *spills
+        )
+    if sass:
+        yield _Witness("read from the SASS", None, nvidia.stack_frame(sass))
+        yield _Witness(_FROM_SASS, nvidia.estimate_registers(sass), None)
+
+
+def _spill_bytes(found: dict[str, int], notes: amd.KernelNotes, ptx: str | None) -> int | None:
+    local, stores = found.get("local_bytes"), found.get("spill_store_bytes")
+    if local == 0 or stores == 0:
+        return 0
+    if local is None:
+        return None
+    if notes.vgpr_spill_count is not None:
+        return min(local, 4 * notes.vgpr_spill_count)
+    if ptx is None:
+        return min(local, stores) if stores else None
+    arrays = nvidia.local_array_bytes(ptx)
+    if stores:  # ptxas may have done away with the arrays
+        return local - arrays if local > arrays else min(local, stores)
+    return 0 if arrays and local < arrays + _FRAME_ALIGNMENT else local - arrays
+
+
+def _count(value: object) -> int | None:
+    return value if type(value) is int and value >= 0 else None
