@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 
 from tritonparse.ir.chains import KnownChains, called_from, frame
+from tritonparse.ir.inlined_at import InlinedCalls
 from tritonparse.ir.listing import Listing, Location, Position
 from tritonparse.ir.strings import NUMBER, STRING_BODY, join_path, unescape_assembly
 
@@ -24,7 +25,7 @@ class LocDirectives:
         self._known = KnownChains(earlier)
         self._known.add_paths(self._files.values())
         self._parsed: dict[str, tuple[Position, Position | None, Location | None]] = {}
-        self._latest: dict[Position, Location | None] = {}
+        self._calls = InlinedCalls(earlier) if "inlined_at" in text else None
 
     def location(self, index: int) -> Location | None:
         """The location that the directive on this line sets. A malformed one is noted, and sets none."""
@@ -33,11 +34,11 @@ class LocDirectives:
             self._listing.unreadable.append(index + 1)
             return None
         position, inlined_at, location = self._parsed[code]
-        if inlined_at:
-            # The directive names one caller. That one's own callers are on the last directive for it.
-            caller = self._latest.get(inlined_at) or frame(*inlined_at)
-            location = self._known.complete(called_from(frame(*position), caller))
-        self._latest[position] = location
+        if self._calls:
+            if inlined_at:
+                after_directive = self._listing.code[index - 1].startswith(".loc ")
+                location = self._known.complete(self._calls.chain(position, inlined_at, after_directive))
+            self._calls.note(location)
         return location
 
     def _parse(self, code: str) -> bool:

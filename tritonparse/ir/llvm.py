@@ -68,6 +68,8 @@ class _Reader:
         if code.startswith("define "):
             self.headers.append(index)
             self._read_location(index, code)
+        elif code.startswith("declare !dbg "):
+            self.listing.code[index] = _DEBUG_NODE.sub("", code, count=1)
         elif code.startswith("]"):
             self._read_location(index, code)
             self._spread_over_switch(index)

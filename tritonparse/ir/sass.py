@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from tritonparse.ir.chains import KnownChains, called_from, frame
 from tritonparse.ir.listing import INSTRUCTION, NOISE, STRUCTURE, Listing, Location, blank_listing
-from tritonparse.ir.strings import NUMBER
+from tritonparse.ir.strings import NUMBER, unescape_assembly
 from tritonparse.ir.wgmma import relink_matrix_instructions
 
 _INSTRUCTION = re.compile(
@@ -35,7 +35,7 @@ class _Markers:
             self.ptx_line = int(match[2]) or None
         else:
             callee = self._source if self._caller_follows else None
-            self._source = called_from(callee, frame(match[1], int(match[2]), 0))
+            self._source = called_from(callee, frame(unescape_assembly(match[1]), int(match[2]), 0))
             self._caller_follows = bool(match[3])
         return bool(match)
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from itertools import compress
+from operator import not_
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -40,8 +41,8 @@ class SourceMap:
 
     def counts(self, stage: str) -> Counts:
         listing = self._listing(stage)
-        locations = list(compress(listing.locations, map(INSTRUCTION.__eq__, listing.kinds)))
-        return Counts(len(locations), len(locations) - locations.count(None))
+        locations = [*compress(listing.locations, map(not_, listing.kinds))]  # INSTRUCTION is 0
+        return Counts(len(locations), len([*filter(None, locations)]))
 
     def location(self, stage: str, line: int) -> Location | None:
         """Where a line came from: the innermost frame first, the kernel's own line last."""
@@ -89,6 +90,7 @@ class SourceMap:
         try:
             listing = stage.read(text, MappingProxyType(self.listings))
             _check_lengths(listing, text)
+            listing.stage = stage.name  # the reader may be borrowed from another stage
         except Exception as error:  # the reader may be anybody's
             cause = f"{type(error).__name__}: {error}"[:200]
             self.warnings.append(f"{stage.name}: shown as plain text, as its reader failed ({cause})")

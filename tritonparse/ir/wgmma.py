@@ -13,7 +13,7 @@ _PTX = re.compile(r"wgmma\.mma_async[a-z.]*\.m(\d+)n(\d+)k(\d+)")
 
 
 def relink_matrix_instructions(sass: Listing, ptx: Listing) -> None:
-    """Pair them if they agree in number and shapes. Failing that, use the PTX's location if it has only one."""
+    """Pair them if they agree in number and shapes. Otherwise use the PTX's location, if it has but one."""
     made, asked = _shapes(sass, _SASS), _shapes(ptx, _PTX)
     if list(made.values()) == list(asked.values()):
         for index, ptx_index in zip(made, asked, strict=True):
