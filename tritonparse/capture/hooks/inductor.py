@@ -135,6 +135,10 @@ class _InductorHooks:
             graph.source_code or "", getattr(graph, "inductor_post_grad_graph_str", None) or ""
         )
         kernels = [origin for origin in origins if self._recorder.settings.allows(str(origin["name"]))]
+        # The path in Inductor's comment is not always the file that was compiled. The live kernel knows.
+        module = getattr(graph.current_callable, "__globals__", {})
+        for origin in kernels:
+            origin["path"] = getattr(module.get(origin["name"]), "filename", None) or origin["path"]
         if kernels:
             options = graph.fx_kwargs
             direction = "backward" if options.get("is_backward") else "forward"
