@@ -12,8 +12,8 @@ _INSTRUCTION = re.compile(
     r"(?:/\*(?P<address>[0-9a-f]+)\*/|[-\w]+(?::[-\w]+){4}) "
     r"(?P<text>(?:\{ )?(?:@!?\w+ )?(?P<opcode>[A-Z][\w.]*)[^;]*)"
 )
-_MARKER = re.compile(rf'//## File "(.*?)", line ({NUMBER})\b( inlined at )?')
-_PTX_FILE = ".nv_debug_ptx_txt"
+MARKER = re.compile(rf'//## File "(.*?)", line ({NUMBER})\b( inlined at )?')
+PTX_FILE = ".nv_debug_ptx_txt"
 
 
 class _Markers:
@@ -28,10 +28,10 @@ class _Markers:
         self._shared = {location: location for location in self._ptx_locations}
 
     def read(self, line: str) -> bool:
-        match = _MARKER.match(line)
+        match = MARKER.match(line)
         if not match:
             self._source = self.ptx_line = None
-        elif match[1].startswith(_PTX_FILE):
+        elif match[1].startswith(PTX_FILE):
             self.ptx_line = int(match[2]) or None
         else:
             callee = self._source if self._caller_follows else None
