@@ -1,0 +1,37 @@
+"""TTIR and TTGIR as a graph of ops, and what follows from it for a launch.
+
+flow = ttgir(subject)
+run = flow.under(main_shape(subject.variant))
+for access in flow.accesses:
+    layout = read_blocked(flow.program, access.tile.layout)
+    step = access.steps[layout.lane_axis(access.tile.shape)]
+    flow.formula(step), run.number(step)  # "2 * stride", 64
+    flow.tensor_name(access), flow.parameters_in(access.mask), access.is_gather()
+"""
+
+from tritonparse.analysis.program.accesses import Access
+from tritonparse.analysis.program.encodings import Blocked, Owner, layout_kind, parent_layout, read_blocked
+from tritonparse.analysis.program.flow import Flow, Run, main_shape, shapes_to_judge, ttgir, ttir
+from tritonparse.analysis.program.graph import Op, Program, Value
+from tritonparse.analysis.program.terms import Term
+from tritonparse.analysis.program.types import Type
+
+__all__ = [
+    "Access",
+    "Blocked",
+    "Flow",
+    "Op",
+    "Owner",
+    "Program",
+    "Run",
+    "Term",
+    "Type",
+    "Value",
+    "layout_kind",
+    "main_shape",
+    "parent_layout",
+    "read_blocked",
+    "shapes_to_judge",
+    "ttgir",
+    "ttir",
+]

@@ -1,0 +1,71 @@
+"""TTGIR's layouts: which thread holds which element of a tile."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tritonparse.analysis.program.graph import Program
+
+_KIND = re.compile(r"#\w+\.(\w+)")
+_PARENT = re.compile(r"parent = (#\w+)(?=[,}])")
+_NUMBER = re.compile(r"\d{1,9}")
+
+
+class Owner(NamedTuple):
+    warp: int
+    lane: int
+    register: int  # counted in elements
+
+
+@dataclass(frozen=True)
+class Blocked:
+    size_per_thread: tuple[int, ...]
+    threads_per_warp: tuple[int, ...]
+    warps: tuple[int, ...]
+    order: tuple[int, ...]  # the axes, the fastest first
+
+    def owner(self, index: tuple[int, ...], shape: tuple[int, ...]) -> Owner:
+        """Where the layout is larger than the tile, several threads hold each element: this is the first."""
+        warp = lane = register = repeat = 0
+        for axis in reversed(self.order):
+            size, lanes, warps = self.size_per_thread[axis], self.threads_per_warp[axis], self.warps[axis]
+            thread, within = divmod(index[axis], size)
+            register = register * min(size, shape[axis]) + within
+            lane = lane * lanes + thread % lanes
+            warp = warp * warps + thread // lanes % warps
+            repeat = repeat * max(shape[axis] // (size * lanes * warps), 1) + thread // (lanes * warps)
+        in_a_block = math.prod(map(min, self.size_per_thread, shape))
+        return Owner(warp, lane, repeat * in_a_block + register)
+
+    def lane_axis(self, shape: tuple[int, ...]) -> int | None:
+        """The axis along which neighbouring elements, and so the first lanes of a warp, lie."""
+        return next((axis for axis in self.order if axis < len(shape) and shape[axis] > 1), None)
+
+
+def definition(program: Program, layout: str | None) -> str:
+    return program.aliases.get(layout or "", layout or "")
+
+
+def layout_kind(program: Program, layout: str | None) -> str | None:
+    """Such as "blocked", "slice", "dot_op", "linear", "nvidia_mma" or "amd_mfma"."""
+    return found[1] if (found := _KIND.match(definition(program, layout))) else None
+
+
+def parent_layout(program: Program, layout: str | None) -> str | None:
+    """The alias that a slice or a dot operand is derived from."""
+    return found[1] if (found := _PARENT.search(definition(program, layout))) else None
+
+
+def read_blocked(program: Program, layout: str | None) -> Blocked | None:
+    if layout_kind(program, layout) != "blocked":
+        return None
+    text = definition(program, layout)
+    fields = [_numbers(text, name) for name in ("sizePerThread", "threadsPerWarp", "warpsPerCTA", "order")]
+    rank = len(fields[3])
+    valid = sorted(fields[3]) == list(range(rank)) and all(len(f) == rank and all(f) for f in fields[:3])
+    return Blocked(*fields) if rank and valid else None
+
+
+def _numbers(text: str, name: str) -> tuple[int, ...]:
+    return tuple(map(int, _NUMBER.findall(text.partition(f"{name} = [")[2].partition("]")[0])))

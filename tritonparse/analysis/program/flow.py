@@ -1,0 +1,153 @@
+"""A variant's program with all that holds for any launch, and what follows for one launch."""
+
+import functools
+from collections.abc import Iterable, Sequence
+
+from tritonparse.analysis.finding import NotChecked
+from tritonparse.analysis.program.accesses import Access, find_accesses
+from tritonparse.analysis.program.arguments import match_arguments, tensor_of
+from tritonparse.analysis.program.control import Scope, find_scopes
+from tritonparse.analysis.program.counting import Count, Counting
+from tritonparse.analysis.program.graph import Block, Op, Program
+from tritonparse.analysis.program.lowering import Lowering
+from tritonparse.analysis.program.ranges import Ranges
+from tritonparse.analysis.program.reading import read_program
+from tritonparse.analysis.program.steps import formula
+from tritonparse.analysis.program.terms import Term
+from tritonparse.analysis.subject import Subject, fact
+from tritonparse.trace.events import Argument
+from tritonparse.trace.launches import LaunchShape
+from tritonparse.trace.model import Variant
+
+
+class Flow:
+    def __init__(self, subject: Subject, program: Program) -> None:
+        self.program = program
+        self.lowering = Lowering(program)
+        self._parameters = subject.parameters
+        self._shapes = subject.variant.log.shapes
+        self._runs: dict[LaunchShape | None, Run] = {}
+
+    @functools.cached_property
+    def accesses(self) -> list[Access]:
+        """Every load, store and atomic on global memory, in the order of the text."""
+        return find_accesses(self.lowering)
+
+    @functools.cached_property
+    def names(self) -> dict[int, str]:
+        """The parameter for each argument of the IR's function."""
+        arguments = next((shape.arguments for shape in self._shapes if shape.arguments), {})
+        matched = match_arguments(self.program.arguments, self._parameters, arguments)
+        return {index: name for index, (name, _) in matched.items()}
+
+    @functools.cached_property
+    def _scopes(self) -> dict[Block, Scope]:
+        return find_scopes(self.lowering)
+
+    def scope(self, op: Op) -> Scope:
+        return self._scopes.get(op.block, Scope())
+
+    def parameters_in(self, term: Term | None) -> list[str]:
+        """The parameters that an address, a mask or a step depends on."""
+        return [self.names[index] for index in sorted(term.arguments if term else ()) if index in self.names]
+
+    def tensor_name(self, access: Access) -> str | None:
+        return None if access.address.base is None else self.names.get(access.address.base)
+
+    def formula(self, term: Term | None) -> str | None:
+        return formula(term, self.names) if term else None
+
+    def under(self, shape: LaunchShape | None) -> "Run":
+        """With no shape, only what is compiled in is known."""
+        if shape not in self._runs:
+            matched = match_arguments(
+                self.program.arguments, self._parameters, shape.arguments if shape else {}
+            )
+            arguments = {index: argument for index, (_, argument) in matched.items() if argument}
+            self._runs[shape] = Run(self, arguments, shape.grid if shape else None)
+        return self._runs[shape]
+
+
+class Run:
+    """A program under one launch's arguments and grid."""
+
+    def __init__(self, flow: Flow, arguments: dict[int, Argument], grid: tuple[int, ...] | None) -> None:
+        self.flow = flow
+        self._arguments = arguments
+        integers = {index: int(a.value) for index, a in arguments.items() if isinstance(a.value, int)}
+        self.ranges = Ranges(integers, grid)
+        self.counting = Counting(self.ranges)
+
+    def number(self, term: Term | None) -> int | None:
+        """The value of a term, such as a step, if it is the same throughout the launch."""
+        return None if term is None else self.ranges.number(term)
+
+    def tensor(self, access: Access) -> Argument | None:
+        return None if access.address.base is None else tensor_of(self._arguments.get(access.address.base))
+
+    def is_known(self, condition: Term) -> bool:
+        """Whether the launch decides it, and not data or an argument that was not recorded."""
+        if self.number(condition) is not None:
+            return True
+        given = (self._arguments.get(index) for index in condition.arguments)
+        return not condition.opaque and all(given)
+
+    def count(self, op: Op, conditions: Sequence[Term] = (), axes: Iterable[Term] = ()) -> Count | None:
+        """How often an op runs in all programs, or on how many elements along `axes`.
+
+        A condition that the launch does not decide counts as true. None if a loop's trips are not known.
+        """
+        lowering, scope = self.flow.lowering, self.flow.scope(op)
+        terms = lowering.terms
+        factors = [term for term in dict.fromkeys((*scope.conditions, *conditions)) if self.is_known(term)]
+        if not all(self.number(factor) != 0 for factor in factors):
+            return Count(0)
+        factors = [factor for factor in factors if self.number(factor) != 1]
+        for loop in reversed(scope.loops):
+            trips, trip = lowering.trips(loop), lowering.trip(loop)
+            if not self.is_known(trips):
+                return None
+            if any(trip in factor.variables for factor in factors):
+                factors.append(terms.make("lt", trip, trips))
+            else:
+                factors.append(trips)
+        programs = map(terms.program_id, range(3))
+        return self.counting.total(factors, [*programs, *(axis for axis in axes if axis.variables)])
+
+    def count_elements(self, access: Access) -> Count | None:
+        """The elements that an access asks for in the whole launch. One that a tile repeats counts once."""
+        conditions = access.mask.conjuncts() if access.mask else []
+        axes = [
+            axis for axis in access.axes if access.form == "descriptor" or axis in access.address.variables
+        ]
+        repeated = set(access.axes).difference(axes)
+        return self.count(access.op, [term for term in conditions if not term.variables & repeated], axes)
+
+
+@fact
+def ttgir(subject: Subject) -> Flow:
+    """The program as it is laid out and pipelined. Raises NotChecked if the trace lacks it."""
+    return _flow(subject, "ttgir")
+
+
+@fact
+def ttir(subject: Subject) -> Flow:
+    """The program as its author wrote it. A Gluon kernel has no TTIR, and gives its TTGIR."""
+    return _flow(subject, "ttir") if "ttir" in subject.source_map.listings else ttgir(subject)
+
+
+def _flow(subject: Subject, stage: str) -> Flow:
+    listing = subject.source_map.listings.get(stage)
+    program = listing and read_program(listing)
+    if not program or program.entry is None:
+        raise NotChecked(f"the trace has no {stage.upper()}")
+    return Flow(subject, program)
+
+
+def shapes_to_judge(variant: Variant) -> list[LaunchShape]:
+    """The real launch shapes with a grid, the most frequent first. If it was only timed, those shapes."""
+    return [shape for shape in variant.log.real_shapes or variant.log.shapes if shape.grid is not None]
+
+
+def main_shape(variant: Variant) -> LaunchShape | None:
+    return next(iter(shapes_to_judge(variant)), None)
