@@ -116,6 +116,7 @@ def trace_events(kernel, target=HOPPER, *, grid=(4096,), sass=True, **arguments)
         "python_source": {
             "file_path": inspect.getfile(kernel.fn),
             "start_line": start,
+            "end_line": start + len(lines) - 1,
             "code": "".join(lines),
         },
     }

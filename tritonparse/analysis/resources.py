@@ -86,7 +86,8 @@ def _witnesses(subject: Subject) -> Iterator[_Witness]:
         )
     if sass:
         yield _Witness("read from the SASS", None, nvidia.stack_frame(sass))
-        yield _Witness(_FROM_SASS, nvidia.estimate_registers(sass), None)
+        ptx = subject.compilation.stages.get("ptx", "")
+        yield _Witness(_FROM_SASS, nvidia.estimate_registers(sass, ptx), None)
 
 
 def _spill_bytes(found: dict[str, int], notes: amd.KernelNotes, ptx: str | None) -> int | None:

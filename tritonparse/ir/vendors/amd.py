@@ -58,7 +58,6 @@ AMD = Vendor(
     processor="CU",
     shared_memory="LDS",
     matrix_units="matrix cores",
-    stages=("amdgcn",),
     architectures={architecture.name: architecture for architecture in _ARCHITECTURES},
 )
 

@@ -47,7 +47,6 @@ NVIDIA = Vendor(
     processor="SM",
     shared_memory="shared memory",
     matrix_units="tensor cores",
-    stages=("sass", "ptx"),
     architectures={architecture.name: architecture for architecture in _ARCHITECTURES},
 )
 
@@ -55,14 +54,17 @@ _REGISTER = re.compile(r"R(?<=[^U]R)(\d{1,3})\b")
 # R1 is the stack pointer. Older chips subtract from it, newer ones add the two's complement.
 _FRAME = re.compile(r"\b(?:IADD3?|VIADD|IMAD\.IADD) R1, (?:PT, )*R1, (?:0x1, )?(-?0x[0-9a-f]{1,8})\b")
 _LOCAL_ARRAY = re.compile(r"\.local[ \t]+(?:\.align \d+ )?\.[busf](\d{1,3})[ \t]+[\w$]+\[(\d{1,9})\]")
+_REGISTER_CAP = re.compile(r"\.maxnreg (\d{1,3})\b")
 # ptxas counts from R0 and keeps two registers for itself.
 _UNNAMED_REGISTERS = 3
 
 
-def estimate_registers(sass: Listing) -> int | None:
+def estimate_registers(sass: Listing, ptx: str) -> int | None:
     """From the highest register named. It is short where that one is the first of a pair or vector."""
     numbers = set(_REGISTER.findall("\n".join(sass.code[i] for i, op in enumerate(sass.opcodes) if op)))
-    return min(max(map(int, numbers)) + _UNNAMED_REGISTERS, 255) if numbers else None
+    # Specialized warps trade registers, so some name more than the launch sets aside for each.
+    cap = _REGISTER_CAP.search(ptx)
+    return min(max(map(int, numbers)) + _UNNAMED_REGISTERS, int(cap[1]) if cap else 255) if numbers else None
 
 
 def stack_frame(sass: Listing) -> int:

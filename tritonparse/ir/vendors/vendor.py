@@ -33,5 +33,4 @@ class Vendor:
     processor: str
     shared_memory: str
     matrix_units: str
-    stages: tuple[str, ...]  # its assembly, the nearest to the machine first
     architectures: dict[str, Architecture] = field(repr=False, compare=False)

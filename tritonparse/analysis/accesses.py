@@ -1,0 +1,48 @@
+"""Each global load and store of the source, with the width of the instructions that it became."""
+
+from dataclasses import dataclass
+
+from tritonparse.analysis.blame import UserLine, user_line
+from tritonparse.analysis.instructions import assemblies
+from tritonparse.analysis.subject import Subject, fact
+from tritonparse.ir import Location
+from tritonparse.ir.vendors import Direction, InstructionClass, Transfer
+
+
+@dataclass(frozen=True)
+class MemoryAccess:
+    """The instructions of one direction and width that come from one place in the source."""
+
+    direction: Direction  # "load", "store" or "atomic"
+    width: int | None  # bytes for each thread; None for a copy of a whole tile, as by TMA
+    asynchronous: bool
+    location: Location | None
+    opcode: str
+    stage: str
+    lines: tuple[int, ...]  # in that stage, from 1
+
+    @property
+    def count(self) -> int:
+        return len(self.lines)
+
+    @property
+    def source(self) -> UserLine | None:
+        return user_line(self.location)
+
+
+@fact
+def memory_accesses(subject: Subject) -> list[MemoryAccess]:
+    """In the order of the source. They come from PTX rather than SASS, whose locations are approximate."""
+    if not (present := list(assemblies(subject).values())):
+        return []
+    assembly = present[-1]
+    listing = assembly.listing
+    groups: dict[tuple[Location | None, Transfer], list[int]] = {}
+    for index in assembly.find(assembly.opcodes(InstructionClass.GLOBAL)):
+        if transfer := assembly.instruction_set.transfer(listing.opcodes[index] or "", listing.code[index]):
+            groups.setdefault((listing.locations[index], transfer), []).append(index + 1)
+    accesses = [
+        MemoryAccess(*transfer, location, listing.opcodes[lines[0] - 1] or "", listing.stage, tuple(lines))
+        for (location, transfer), lines in groups.items()
+    ]
+    return sorted(accesses, key=lambda access: (not access.location, (access.location or ())[::-1]))

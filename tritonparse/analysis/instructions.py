@@ -1,0 +1,96 @@
+"""A variant's assembly: which instructions it has, where they stand, and which of them are in a loop."""
+
+import functools
+from collections import Counter
+from dataclasses import dataclass
+from itertools import accumulate, compress, count
+
+from tritonparse.analysis.assemble import sass_listing
+from tritonparse.analysis.subject import Subject, fact
+from tritonparse.ir import LineKind, Listing
+from tritonparse.ir.vendors import INSTRUCTION_SETS, InstructionClass, InstructionSet
+
+
+@dataclass(eq=False)
+class Assembly:
+    """One stage of assembly. Indexes count from 0, like those of its listing."""
+
+    listing: Listing
+    instruction_set: InstructionSet
+
+    @property
+    def stage(self) -> str:
+        return self.listing.stage
+
+    @functools.cached_property
+    def opcode_counts(self) -> dict[str, int]:
+        return {opcode: number for opcode, number in Counter(self.listing.opcodes).items() if opcode}
+
+    def opcodes(self, kind: InstructionClass) -> set[str]:
+        return {opcode for opcode in self.opcode_counts if self.instruction_set.classify(opcode) is kind}
+
+    def find(self, opcodes: set[str]) -> list[int]:
+        return list(compress(count(), map(opcodes.__contains__, self.listing.opcodes))) if opcodes else []
+
+    @functools.cached_property
+    def loop_depths(self) -> list[int]:
+        """How many loops each line lies in. A loop runs from a label to the last branch back to it."""
+        code, kinds = self.listing.code, self.listing.kinds
+        structure = compress(count(), map(LineKind.STRUCTURE.__eq__, kinds))
+        labels = {code[index].partition(":")[0]: index for index in structure if ":" in code[index]}
+        ends = {}
+        for index in self.find(self.opcodes(InstructionClass.CONTROL)):
+            branch = self.instruction_set.loop_branch.search(code[index])
+            if branch and labels.get(branch[1], index) < index:
+                ends[labels[branch[1]]] = index
+        steps = [0] * (len(code) + 1)
+        for start, end in ends.items():
+            steps[start] += 1
+            steps[end + 1] -= 1
+        return list(accumulate(steps[:-1]))
+
+
+@dataclass(frozen=True)
+class ClassCount:
+    name: str  # "matrix", "global memory", ...
+    count: int
+    opcodes: dict[str, int]  # the most frequent first
+
+
+@dataclass(frozen=True)
+class InstructionMix:
+    """The instructions as they stand in the text, however often each one runs."""
+
+    stage: str
+    total: int
+    classes: tuple[ClassCount, ...]  # the largest first
+
+
+@fact
+def assemblies(subject: Subject) -> dict[str, Assembly]:
+    """By stage, the nearest to the machine first."""
+    sass_listing(subject)
+    listings = subject.source_map.listings
+    present = (Assembly(listings[each.stage], each) for each in INSTRUCTION_SETS if each.stage in listings)
+    return {assembly.stage: assembly for assembly in present if any(assembly.listing.opcodes)}
+
+
+def lowest_assembly(subject: Subject) -> Assembly | None:
+    return next(iter(assemblies(subject).values()), None)
+
+
+@fact
+def instruction_mix(subject: Subject) -> InstructionMix | None:
+    if (assembly := lowest_assembly(subject)) is None:
+        return None
+    by_class: dict[InstructionClass, dict[str, int]] = {}
+    for opcode, number in Counter(assembly.opcode_counts).most_common():
+        by_class.setdefault(assembly.instruction_set.classify(opcode), {})[opcode] = number
+    classes = [ClassCount(kind.value, sum(opcodes.values()), opcodes) for kind, opcodes in by_class.items()]
+    classes.sort(key=lambda entry: -entry.count)
+    return InstructionMix(assembly.stage, sum(entry.count for entry in classes), tuple(classes))
+
+
+def uses_tensor_cores(subject: Subject) -> bool:
+    assembly = lowest_assembly(subject)
+    return bool(assembly and assembly.opcodes(InstructionClass.MATRIX))

@@ -1,0 +1,76 @@
+"""How many of a kernel's blocks fit on one SM or CU at a time, and what keeps out the next."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from tritonparse.analysis.chips import chip
+from tritonparse.analysis.resources import ResourceUsage, resource_usage
+from tritonparse.analysis.subject import Subject, fact
+from tritonparse.ir.vendors import Architecture, amd
+
+Limit = Literal["registers", "scalar registers", "shared memory", "tensor memory", "warps", "blocks"]
+
+
+@dataclass(frozen=True)
+class Occupancy:
+    """A ceiling: the grid may be too small to reach it. Clusters are left out."""
+
+    blocks: int  # 0: not even one fits, and the launch fails
+    warps: int
+    max_warps: int
+    blocks_by_limit: dict[Limit, int]  # what each limit alone would allow
+    estimated: bool  # it rests on an estimate of the registers
+
+    @property
+    def fraction(self) -> float:
+        return self.warps / self.max_warps
+
+    @property
+    def limited_by(self) -> tuple[Limit, ...]:
+        """Empty if the processor is full."""
+        if self.warps == self.max_warps:
+            return ()
+        return tuple(limit for limit, blocks in self.blocks_by_limit.items() if blocks == self.blocks)
+
+
+@fact
+def occupancy(subject: Subject) -> Occupancy | None:
+    """None if the registers or the chip's limits are unknown."""
+    target = chip(subject)
+    return compute_occupancy(target.limits, resource_usage(subject)) if target and target.limits else None
+
+
+def compute_occupancy(limits: Architecture, usage: ResourceUsage) -> Occupancy | None:
+    if usage.registers is None or usage.shared_bytes is None or usage.warps is None:
+        return None
+    per_scheduler = limits.registers_per_lane // _round_up(max(usage.registers, 1), limits.register_unit)
+    allowed: dict[Limit, int] = {"registers": limits.schedulers * per_scheduler // usage.warps}
+    if (by_scalars := amd.warps_by_scalar_registers(limits, usage.scalar_registers or 0)) < limits.warps:
+        allowed["scalar registers"] = by_scalars // usage.warps
+    if usage.shared_bytes > limits.shared_bytes_per_block:
+        allowed["shared memory"] = 0
+    elif usage.shared_bytes:
+        share = _round_up(usage.shared_bytes + limits.shared_reserve, limits.shared_unit)
+        allowed["shared memory"] = limits.shared_bytes // share
+    if usage.tensor_memory_columns and limits.tensor_memory_columns:
+        allowed["tensor memory"] = limits.tensor_memory_columns // usage.tensor_memory_columns
+    allowed |= {"warps": limits.warps // usage.warps, "blocks": limits.blocks}
+    blocks = min(allowed.values())
+    return Occupancy(blocks, blocks * usage.warps, limits.warps, allowed, usage.registers_estimated)
+
+
+def registers_to_fit(limits: Architecture, warps: int) -> int:
+    """The most registers a thread may have for this many warps to be resident."""
+    per_scheduler = _round_up(warps, limits.schedulers) // limits.schedulers
+    registers = limits.registers_per_lane // per_scheduler // limits.register_unit * limits.register_unit
+    return min(registers, limits.registers_per_thread)
+
+
+def shared_bytes_to_fit(limits: Architecture, blocks: int) -> int:
+    """The most shared memory a block may have for this many to be resident."""
+    share = limits.shared_bytes // blocks // limits.shared_unit * limits.shared_unit
+    return min(share - limits.shared_reserve, limits.shared_bytes_per_block)
+
+
+def _round_up(value: int, unit: int) -> int:
+    return -(-value // unit) * unit

@@ -1,0 +1,28 @@
+"""Which of the optional analyses run, as TRITONPARSE_ANALYSIS says. Findings are not among them."""
+
+import functools
+import logging
+import os
+from typing import Literal, get_args
+
+Analysis = Literal["loop_schedules", "procedure_checks", "roofline", "amd_buffer_ops"]
+ANALYSES: tuple[Analysis, ...] = get_args(Analysis)
+VARIABLE = "TRITONPARSE_ANALYSIS"
+
+
+def selected_analyses() -> frozenset[Analysis]:
+    """Ask once and hand the answer to workers: on another machine they have another environment."""
+    return _parse(os.environ.get(VARIABLE, ""))
+
+
+@functools.cache
+def _parse(text: str) -> frozenset[Analysis]:
+    names = {name.strip().lower() for name in text.split(",")} - {""}
+    if unknown := names - {"all", "none", *ANALYSES}:
+        logging.getLogger(__name__).warning(
+            "%s: ignoring %s. Choose from all, none, %s.",
+            VARIABLE,
+            ", ".join(map(repr, sorted(unknown))),
+            ", ".join(ANALYSES),
+        )
+    return frozenset(analysis for analysis in ANALYSES if not names or "all" in names or analysis in names)

@@ -1,0 +1,99 @@
+"""PTX and SASS, instruction by instruction."""
+
+import re
+
+from tritonparse.ir.vendors.instruction_set import Direction, InstructionSet, Transfer
+from tritonparse.ir.vendors.instruction_set import InstructionClass as Class
+
+_PTX_DIRECTIONS: dict[str, Direction] = {
+    "ld": "load",
+    "ldu": "load",
+    "st": "store",
+    "atom": "atomic",
+    "red": "atomic",
+}
+_PTX_TYPE = re.compile(r"(?:\.v(\d))?\.(?:[busf]|bf)(\d{1,3})(?:x(\d))?$")
+_PTX_COPY_SIZE = re.compile(r"\], ?(0x[0-9a-f]{1,2}|[1-9]\d?)\b")
+
+
+def _ptx_transfer(opcode: str, code: str) -> Transfer | None:
+    if opcode.startswith("cp.reduce.async.bulk"):
+        return Transfer("atomic", None, asynchronous=True)
+    if opcode.startswith("cp.async.bulk"):
+        # The destination is named first.
+        stores = opcode.find(".global") < opcode.find(".shared")
+        return Transfer("store" if stores else "load", None, True) if ".shared" in opcode else None
+    if opcode.startswith("cp.async"):
+        size = _PTX_COPY_SIZE.search(code)
+        return Transfer("load", int(size[1], 0), asynchronous=True) if size else None
+    direction, kind = _PTX_DIRECTIONS.get(opcode.partition(".")[0]), _PTX_TYPE.search(opcode)
+    if not direction or not kind:
+        return None
+    return Transfer(direction, int(kind[1] or 1) * int(kind[2]) * int(kind[3] or 1) // 8)
+
+
+_PTX_FLOAT = r"[\w.]*\.b?f\d"
+PTX = InstructionSet(
+    "ptx",
+    {
+        Class.MATRIX: r"mma\.|wmma\.mma|wgmma\.mma|tcgen05\.mma",
+        Class.GLOBAL: r"(?:ldu?|st|atom|red|prefetch|cp)\.[\w.:]*?(?<=\.)global",
+        Class.SHARED: r"ldmatrix|stmatrix|(?:ld|st|atom|red)\.[\w.:]*?(?<=\.)shared",
+        Class.LOCAL: r"(?:ld|st)\.local",
+        Class.WAIT: r"bar\b|m?barrier|membar|fence|wgmma|cp\.async|tcgen05\.(?:wait|commit|fence)|griddep",
+        Class.TENSOR_MEMORY: r"tcgen05",
+        Class.CONSTANT: r"(?:ld|st)\.(?:param|const)",
+        Class.SHUFFLE: r"shfl|redux|vote|match|elect|movmatrix",
+        Class.CONTROL: r"(?:bra|brx|call|ret|exit|trap)\b",
+        Class.CONVERSION: r"cvt\.",
+        Class.MOVE: r"mov|selp|prmt|cvta",
+        Class.SPECIAL: rf"(?:ex2|lg2|sin|cos|tanh|r?sqrt|rcp)\.|div{_PTX_FLOAT}",
+        Class.FLOAT: rf"(?:add|sub|mul|fma|mad|neg|abs|min|max|setp?|copysign|testp)(?={_PTX_FLOAT})",
+        Class.INTEGER: r"(?:addc?|subc?|mul|madc?|div|rem|neg|abs|min|max|setp?|and|x?or|not|sh[lrf]"
+        r"|lop3|bf[ei]|bfind|brev|popc|clz|dp[24]a)\.",
+    },
+    _ptx_transfer,
+    re.compile(r"\bbra(?:\.uni)? ([\w$]+)"),
+)
+
+_SASS_DIRECTIONS: dict[str, Direction] = {
+    **dict.fromkeys(("LDG", "LDGSTS", "UTMALDG"), "load"),
+    **dict.fromkeys(("STG", "UTMASTG"), "store"),
+    **dict.fromkeys(("ATOMG", "RED", "REDG", "UTMAREDG"), "atomic"),
+}
+_SASS_WIDTH = re.compile(r"\.(?:[USF]|BF)?(8|16|32|64|128|256)(?:x(\d))?\b")
+
+
+def _sass_transfer(opcode: str, code: str) -> Transfer | None:
+    name = opcode.partition(".")[0]
+    if name not in _SASS_DIRECTIONS:
+        return None
+    if name.startswith("UTMA"):
+        return Transfer(_SASS_DIRECTIONS[name], None, asynchronous=True)
+    size = _SASS_WIDTH.search(opcode)
+    width = int(size[1]) * int(size[2] or 1) // 8 if size else 4
+    return Transfer(_SASS_DIRECTIONS[name], width, asynchronous=name == "LDGSTS")
+
+
+SASS = InstructionSet(
+    "sass",
+    {
+        Class.MATRIX: r"(?:[HIDBQO]G?MMA|UTC[A-Z]MMA)\b",
+        Class.GLOBAL: r"(?:LDG|LDGSTS|STG|LD|ST|ATOMG?|REDG?|UTMA(?:LDG|STG|REDG|PF)|UBLKCP)\b",
+        Class.SHARED: r"(?:LDSM?|STSM?|ATOMS)\b",
+        Class.LOCAL: r"(?:LDL|STL)\b",
+        Class.WAIT: r"(?:\w*BAR|SYNCS|FENCE|WARPGROUP|WARPSYNC|UCGABAR\w+|UTMACMDFLUSH|NANOSLEEP|CCTL)\b",
+        Class.TENSOR_MEMORY: r"LDTM|STTM|UTC",
+        Class.CONSTANT: r"U?LDCU?\b",
+        Class.SHUFFLE: r"SHFL|C?REDUX|VOTE|MATCH|ELECT|MOVM",
+        Class.CONTROL: r"(?:BRA|BRX|JMP|CALL|RET|EXIT|BSSY|BSYNC|BREAK|BPT|NOP|YIELD)\b",
+        Class.CONVERSION: r"U?[FI]2[FI]|FRND|HADD2\.F32",
+        Class.MOVE: r"U?MOV|IMAD\.MOV|[UF]?SEL|U?PRMT|C?S2U?R|R2U?[RP]|U?P2U?R",
+        Class.SPECIAL: r"MUFU",
+        Class.FLOAT: r"U?[FHD](?:ADD|MUL|FMA|MNMX|SET|CHK)",
+        Class.INTEGER: r"U?(?:V?I[A-Z]|P?LOP|LEA|SH[FLR]|SGXT|FLO|POPC|BREV|BMSK)",
+    },
+    _sass_transfer,
+    # Only under a condition: slow paths lie at the end of the code, and jump back without one.
+    re.compile(r"(?:@!?U?P\d BRA[.\w]*|BRA[.\w]* !?U?P\d,) (?:!?U?P\d, )?`?\(?([.\w]+)"),
+)
