@@ -5,7 +5,7 @@ The result is stored in traces, so its form is fixed:
     {"format": 1, "functions": [FUNCTION, ...], "constants": {parameter: VALUE}}
 
 The kernel is the first FUNCTION. Each has `name`, `source`, `kind`, `options`, `module`, `qualname`, `file`,
-`lazy_annotations`, and `names`, which maps its global and closure names to a VALUE. Its `kind` is "jit",
+and `names`, which maps its global and closure names to a VALUE. Its `kind` is "jit",
 "gluon" or "constexpr", whose source starts at `def`, or "python" for a class or plain function as written.
 
 A VALUE is data, never code. Its `kind` says which other keys it has:
@@ -24,8 +24,6 @@ A VALUE is data, never code. Its `kind` says which other keys it has:
     call       of, members            an instance: its class, and keyword arguments
     unknown    name                   the name of its class
 """
-
-import __future__
 
 import ast
 import dataclasses
@@ -224,7 +222,6 @@ def _describe_function(fn: Any) -> dict[str, Any]:
         "module": plain.__module__ or "",
         "qualname": plain.__qualname__,
         "file": code.co_filename if code else "",
-        "lazy_annotations": bool(code and code.co_flags & __future__.annotations.compiler_flag),
         "names": {},
     }
 

@@ -1,0 +1,69 @@
+"""`tritonparse reproduce`."""
+
+from pathlib import Path
+
+import click
+
+
+@click.command()
+@click.argument("input_path", metavar="TRACE", type=click.Path(path_type=Path))
+@click.option("--kernel", metavar="NAME", help="Choose a launch of this kernel.")
+@click.option("--launch-id", type=int, metavar="N", help="Which launch of --kernel, from 0.  [default: 0]")
+@click.option("--line", type=int, metavar="N", help="Choose the launch that is event N of the trace, from 0.")
+@click.option(
+    "-o",
+    "--out-dir",
+    type=click.Path(path_type=Path),
+    default="repro_output",
+    show_default=True,
+    help="The script goes into a folder below this one, named after the kernel.",
+)
+@click.option(
+    "--kernel-import",
+    type=click.Choice(["default", "copy", "override-ttir"]),
+    default="default",
+    help="Import the kernel from its file (default), copy its source into the script, or compile its TTIR.",
+)
+@click.option(
+    "--template", default="example", show_default=True, help="example, tritonbench or a file's path."
+)
+@click.option("--embed-context", is_flag=True, help="Put the launch's JSON, and any TTIR, into the script.")
+@click.option(
+    "--source-repo-dir",
+    type=click.Path(exists=True, file_okay=False),
+    help="Where the traced program's files are now, if they have moved.",
+)
+@click.option("--use-fbcode", is_flag=True, hidden=True)
+def command(
+    input_path: Path,
+    kernel: str | None,
+    launch_id: int | None,
+    line: int | None,
+    out_dir: Path,
+    kernel_import: str,
+    template: str,
+    embed_context: bool,
+    source_repo_dir: str | None,
+    use_fbcode: bool,
+) -> None:
+    """Write a standalone script that replays one launch: the first, unless you choose another.
+
+    `tritonparse info TRACE --kernel NAME` lists the launches. Running the script runs the kernel's source
+    as the trace has it, so read a script from a stranger's trace first.
+
+    \b
+    Example:
+      tritonparse reproduce logs/ --kernel matmul_kernel --kernel-import copy
+    """
+    from tritonparse.reproducer.orchestrator import Request, write_reproducer
+    from tritonparse.reproducer.types import KernelImportMode
+
+    if use_fbcode:
+        raise click.ClickException("--use-fbcode needs Meta's internal build of TritonParse")
+    if kernel is not None and line:
+        raise click.UsageError("choose the launch by --line or by --kernel, not both")
+    if kernel is None and launch_id:
+        raise click.UsageError("--launch-id needs --kernel")
+    request = Request(template, KernelImportMode(kernel_import), None, embed_context, source_repo_dir)
+    written = write_reproducer(input_path, line, kernel, launch_id or 0, out_dir, request)
+    click.echo(f"Reproducer: {written['repro_script']}")

@@ -1,0 +1,129 @@
+"""Each argument of a launch as an expression in the script."""
+
+import ast
+import re
+from collections.abc import Callable, Collection
+
+from tritonparse.reproducer.definition import Value
+from tritonparse.reproducer.dtypes import TRITON_NAMES, torch_dtype
+from tritonparse.reproducer.literals import identifier, literal, tuple_of, wrapped
+from tritonparse.reproducer.module import Module
+from tritonparse.reproducer.recovery import UNKNOWN, expression_in, value_of
+from tritonparse.reproducer.specialization import Path
+from tritonparse.reproducer.tensors import Tensor, Tensors
+from tritonparse.reproducer.types import ReproducerError
+from tritonparse.trace.events import Argument
+
+_GLUON_LANGUAGE = "triton.experimental.gluon.language"
+_ALWAYS_CONSTANT = (Value("literal"), Value("literal", 1))
+
+
+class Arguments:
+    def __init__(
+        self, module: Module, blobs: Collection[str], constant_at: Callable[[Path, Argument], Value | None]
+    ) -> None:
+        self.tensors = Tensors(module.names, blobs)
+        self.tensor_of: dict[str, Tensor] = {}  # for the parameters that are plain tensors
+        self.constants_in_tuples: dict[Path, str] = {}
+        self.helpers: set[str] = set()
+        self._module = module
+        self._constant_at = constant_at
+
+    def expression(self, name: str, argument: Argument, path: Path = ()) -> str:
+        if len(path) > 1 and (constant := self._constant_at(path, argument)):
+            return self._constant_in_tuple(name, constant, path)
+        if argument.items is not None:
+            return self._tuple(name, argument, path)
+        if argument.type.startswith("triton_kernels.") and (argument.storage or argument.data):
+            return self._triton_kernels(name, argument)
+        if argument.base is not None and argument.block_shape is not None:
+            return self._descriptor(name, argument, argument.base)
+        if argument.base is not None:
+            dtype = self._module.expression(Value("dtype", name=argument.dtype or ""), f"the type of {name}")
+            return f"triton.reinterpret({self.expression(f'{name}_base', argument.base)}, {dtype})"
+        if argument.shape is not None and argument.dtype is not None:
+            self.tensor_of[name] = self.tensors.add(name, argument)
+            return self.tensor_of[name].name
+        if argument.data_ptr or (argument.type in ("tuple", "list") and "tensor(" in (argument.repr or "")):
+            raise ReproducerError(f"the trace does not describe the tensors in its argument {name}")
+        return self._module.expression(plain_value(argument), f"the argument {name}")
+
+    def _constant_in_tuple(self, name: str, constant: Value, path: Path) -> str:
+        # Triton itself makes constants of 1, None and functions. Any other was wrapped by the program.
+        if constant.kind not in ("function", "constexpr") and constant not in _ALWAYS_CONSTANT:
+            constant = Value("constexpr", of=constant)
+        self.constants_in_tuples[path] = self._module.expression(constant, f"the argument {name}")
+        return self.constants_in_tuples[path]
+
+    def _tuple(self, name: str, argument: Argument, path: Path) -> str:
+        members = argument.items or ()
+        fields = argument.fields if argument.fields and len(argument.fields) == len(members) else ()
+        items = [
+            self.expression(f"{name}_{fields[index] if fields else index}", item, (*path, index))
+            for index, item in enumerate(members)
+        ]
+        if not fields:
+            return tuple_of(items)
+        kind = Value("namedtuple", name=name.title().replace("_", "") or "Fields", fields=fields)
+        return wrapped(f"{self._module.expression(kind, name)}(", items, ")", indent=2)
+
+    def _descriptor(self, name: str, argument: Argument, base: Argument) -> str:
+        members = [self.expression(f"{name}_base", base)]
+        for key in ("shape", "strides", "block_shape"):
+            members.append(f"{key}={literal(list(getattr(argument, key) or ()))}")
+        module = "triton.tools.tensor_descriptor"
+        if layout := argument.layout:
+            module = "triton.experimental.gluon.nvidia.hopper"
+            kind = Value("import", module=_GLUON_LANGUAGE, name=str(layout.get("type")))
+            fields = {key: value_of(expression_in(literal(v))) for key, v in layout.items() if key != "type"}
+            members.append(f"layout={self._module.expression(Value('call', of=kind, members=fields), name)}")
+        if argument.padding not in (None, "zero"):
+            members.append(f"padding={literal(argument.padding)}")
+        return wrapped(f"{self._module.imported(module, 'TensorDescriptor')}(", members, ")", indent=2)
+
+    def _triton_kernels(self, name: str, argument: Argument) -> str:
+        self.helpers.add("kernels_class")
+        if argument.data is not None:
+            layout = argument.layout or {}
+            shape = layout.get("initial_shape") or list(argument.data.shape or ())
+            made = f"kernels_layout({literal(str(layout.get('type', 'StridedLayout')))}, {literal(shape)})"
+            self.helpers.add("kernels_layout")
+            return wrapped('kernels_class("Storage")(', [self.expression(name, argument.data), made], ")", 3)
+        members = [self.expression(name, argument.storage or Argument())]
+        if argument.dtype:
+            members.append(f"dtype={self._kernels_dtype(name, argument.dtype)}")
+        for key in ("shape", "shape_max"):
+            if (sizes := getattr(argument, key)) is not None:
+                members.append(f"{key}={literal(list(sizes))}")
+        return wrapped('kernels_class("Tensor")(', members, ")", indent=2)
+
+    def _kernels_dtype(self, name: str, text: str) -> str:
+        match expression_in(text):
+            case ast.Call(func=ast.Name(id="FloatType" | "IntegerType" as kind), keywords=keywords):
+                members = (
+                    f"{identifier(key.arg or '')}={self._module.expression(value_of(key.value), name)}"
+                    for key in keywords
+                )
+                return f"kernels_class({literal(kind)})({', '.join(members)})"
+        return torch_dtype(text, name).code
+
+
+def plain_value(argument: Argument) -> Value:
+    """A scalar, or whatever can be read from the printed form of another object."""
+    value, text = argument.value, argument.repr or ""
+    if argument.type == "float" and value in ("inf", "-inf", "nan"):
+        return Value("float", name=value)
+    if isinstance(value, bool | int | float | str):
+        return Value("literal", float(value) if argument.type == "float" and type(value) is int else value)
+    if argument.type == "NoneType":
+        return Value("literal")
+    if argument.type == "dtype" and text in TRITON_NAMES:
+        return Value("dtype", name=text)
+    if found := re.fullmatch(r"constexpr\[(.*)\]", text):
+        inner = (
+            Value("dtype", name=found[1]) if found[1] in TRITON_NAMES else value_of(expression_in(found[1]))
+        )
+        return Value("constexpr", of=inner)
+    if argument.type in ("tuple", "list", "Size", "int32", "int64", "float32", "float64"):
+        return value_of(expression_in(re.sub(r"^torch\.Size\(\[(.*)\]\)$", r"(\1,)", text)))
+    return UNKNOWN

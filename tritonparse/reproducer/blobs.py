@@ -1,0 +1,84 @@
+"""Finding and checking the saved tensors of a launch. Their contents are only ever hashed and copied."""
+
+import gzip
+import hashlib
+import json
+import os
+import re
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from tritonparse.reproducer.types import ReproducerError
+from tritonparse.trace.events import Argument, Launch
+
+_HASH = re.compile(r"[0-9a-f]{128}")
+_CHUNK_BYTES = 1 << 20
+
+
+class CorruptBlobError(ReproducerError):
+    pass
+
+
+def blob_hashes(launch: Launch) -> list[str]:
+    """The blobs that a launch names, each once."""
+    hashes = (argument.tensor_hash for argument in _nested(launch.arguments.values()))
+    return list(dict.fromkeys(digest for digest in hashes if digest and _HASH.fullmatch(digest)))
+
+
+def blob_paths(launch: Launch, event: object) -> dict[str, Path | None]:
+    """Each blob of a launch, with the trace folder that the raw `event` says it was saved in."""
+    saved = re.findall(
+        r'"blob_path": "(/[^"\\]{0,1000})/saved_tensors/\w\w/(\w+)\.', json.dumps(event, ensure_ascii=False)
+    )
+    folders = {digest: Path(folder) for folder, digest in saved}
+    return {digest: folders.get(digest) for digest in blob_hashes(launch)}
+
+
+def find_blob(digest: str, folders: Iterable[Path]) -> Path | None:
+    """Look under `saved_tensors` in each of `folders`."""
+    names = [f"saved_tensors/{digest[:2]}/{digest}{ending}" for ending in (".bin", ".bin.gz")]
+    return next((path for folder in folders for name in names if os.path.isfile(path := folder / name)), None)
+
+
+def check_blob(path: Path, digest: str) -> None:
+    found = hashlib.blake2b()
+    try:
+        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+            while chunk := file.read(_CHUNK_BYTES):
+                found.update(chunk)
+    except (OSError, EOFError, zlib.error) as error:
+        raise CorruptBlobError(f"the blob {path} is corrupt: {error}") from None
+    if found.hexdigest() != digest:
+        raise CorruptBlobError(f"the blob {path} is corrupt: its contents do not match its hash")
+
+
+def blobs_within(launch: Launch, folders: Iterable[Path], budget: int) -> dict[str, bytes]:
+    """The launch's blobs, gzipped, for `standalone_script`: the smallest first, as many as fit.
+
+    `folders` hold the trace's `saved_tensors`. Together the blobs add at most `budget` bytes to the script.
+    Those left out, missing or corrupt are invented there, as its header says.
+    """
+    folders = list(folders)
+    paths = {digest: path for digest in blob_hashes(launch) if (path := find_blob(digest, folders))}
+    blobs = {}
+    for digest, path in sorted(paths.items(), key=lambda item: item[1].stat().st_size):
+        if path.stat().st_size > budget:
+            break
+        try:
+            check_blob(path, digest)
+        except CorruptBlobError:
+            continue
+        blob = path.read_bytes() if path.suffix == ".gz" else gzip.compress(path.read_bytes(), mtime=0)
+        if (size := len(blob) * 3 // 2 + 50) <= budget:  # as indented lines of base 64
+            blobs[digest] = blob
+            budget -= size
+    return blobs
+
+
+def _nested(arguments: Iterable[Argument]) -> Iterator[Argument]:
+    for argument in arguments:
+        yield argument
+        yield from _nested(
+            [*(argument.items or ()), *filter(None, (argument.base, argument.storage, argument.data))]
+        )

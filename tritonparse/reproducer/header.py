@@ -1,0 +1,52 @@
+"""What a script says about itself: where it was recorded, what is exact, and what is invented."""
+
+import textwrap
+from collections.abc import Sequence
+
+from tritonparse.reproducer.literals import LINE_WIDTH, listed, prose
+from tritonparse.reproducer.tensors import RECORDED, Tensors
+from tritonparse.reproducer.types import Recording
+
+
+def recorded_on(recording: Recording) -> dict[str, str]:
+    """Keyed as in the scripts' `warn_if_different`. What the trace doesn't tell is left out."""
+    metadata, environment = recording.compilation.metadata, recording.environment
+    versions = environment.versions if environment else {}
+    target = metadata.get("target")
+    real_gpu = environment and not environment.target and environment.device
+    known = {
+        "Triton": metadata.get("triton_version") or versions.get("triton"),
+        "PyTorch": versions.get("torch"),
+        "target": isinstance(target, dict) and f"{target.get('backend')}:{target.get('arch')}",
+        "GPU": real_gpu and real_gpu.name,
+    }
+    return {what: prose(str(value))[:80] for what, value in known.items() if value}
+
+
+def exact_and_invented(tensors: Tensors, from_ir: bool) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    contents = tensors.describe()
+    exact = ["the TTIR" if from_ir else "the source", "the options, grid and scalars"]
+    if contents:
+        exact.append("each tensor's type, shape, strides, alignment and shared memory")
+    if RECORDED in contents:
+        exact.append(f"the contents of {listed(contents.pop(RECORDED))}")
+    return tuple(exact), tuple(f"the contents of {listed(names)} ({how})" for how, names in contents.items())
+
+
+def describe(
+    recording: Recording, name: str, exact: Sequence[str], invented: Sequence[str], notes: Sequence[str]
+) -> str:
+    where = ", ".join(f"{what} {value}" for what, value in recorded_on(recording).items())
+    if recording.environment and recording.environment.target:
+        where += ", without a GPU"
+    variant = prose(str(recording.compilation.metadata.get("hash", "unknown"))[:8])
+    facts = [
+        f"Recorded with {where or 'unknown versions'}.",
+        f"Exact: {'; '.join(exact)}.",
+        f"Invented, from a fixed seed: {'; '.join(invented)}." if invented else "Invented: nothing.",
+        *map(prose, notes),
+    ]
+    lines = (
+        textwrap.fill(fact, LINE_WIDTH, subsequent_indent="    ", break_long_words=False) for fact in facts
+    )
+    return f"Replays one launch of {name}, variant {variant}.\n\n" + "\n".join(lines) + "\n"

@@ -1,0 +1,1 @@
+"""Launch and compilation events, in the form that placeholder handlers get them."""

@@ -1,0 +1,106 @@
+"""The only ways in which text from a trace enters a script, other than as the kernel's own source."""
+
+import builtins
+import keyword
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+
+from tritonparse.reproducer.types import ReproducerError
+
+LINE_WIDTH = 100
+INDENT = "    "
+# What the templates and their helpers define or import.
+_SCRIPT_NAMES = """
+    ASTSource BLOBS BenchmarkOperator COMPILATION_JSON CONSTANTS CONTEXT_JSON Operator Path RECORDED_ARGUMENTS
+    RECORDED_ON REGISTERED_X_VALS RecordedIR TTIR args_dict base64 build_argument collections compile_kernel
+    create_args_from_json create_args_from_json_file functools get_parser grid gzip hashlib
+    imported_kernel_function inspect io json kernels_class kernels_layout launch main make_arguments normal os
+    recorded register_benchmark sys tempfile torch triton types view warn_if_different
+"""
+_RESERVED = frozenset((*_SCRIPT_NAMES.split(), *dir(builtins)))
+
+
+def literal(value: object) -> str:
+    """Python source for a plain value."""
+    if isinstance(value, str):
+        text = repr(value).replace("{{", r"{\x7b")  # or a later placeholder handler could match inside it
+        return text if '"' in text or "'" in value else f'"{text[1:-1]}"'
+    if isinstance(value, float) and not math.isfinite(value):
+        return f'float("{value}")'
+    if value is None or isinstance(value, (bool, int, float)):
+        return repr(value)
+    if isinstance(value, tuple):
+        return tuple_of(map(literal, value))
+    if isinstance(value, list):
+        return f"[{', '.join(map(literal, value))}]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{literal(key)}: {literal(item)}" for key, item in value.items()) + "}"
+    raise ReproducerError(f"a {type(value).__name__} cannot be written into a script")
+
+
+def tuple_of(items: Iterable[str]) -> str:
+    items = list(items)
+    return f"({items[0]},)" if len(items) == 1 else f"({', '.join(items)})"
+
+
+def wrapped(opening: str, items: Iterable[str], closing: str, indent: int = 0) -> str:
+    """A call or collection, on as few lines as fit after `indent` levels: one, three, or one per item."""
+    items = list(items)
+    joined, room = ", ".join(items), LINE_WIDTH - indent * len(INDENT)
+    if "\n" not in joined and len(opening + joined + closing) <= room:
+        return opening + joined + closing
+    if "\n" not in joined and len(INDENT + joined) <= room:
+        return "\n".join([opening, INDENT + joined, closing])
+    return "\n".join([opening, *(indented(f"{item},") for item in items), closing])
+
+
+def indented(code: str, indent: str = INDENT) -> str:
+    return "\n".join(indent + line if line else line for line in code.split("\n"))
+
+
+def is_identifier(name: str) -> bool:
+    return name.isidentifier() and not keyword.iskeyword(name) and unicodedata.is_normalized("NFKC", name)
+
+
+def identifier(name: str) -> str:
+    if not is_identifier(name):
+        raise ReproducerError(f"the trace has {name[:80]!r} where a Python name belongs")
+    return name
+
+
+def dotted(name: str) -> str:
+    return ".".join(map(identifier, name.split(".")))
+
+
+def prose(text: str) -> str:
+    """Text that is harmless in a comment or docstring."""
+    return re.sub(r"[^\w .,:;+()/=<>\[\]-]", "?", text)
+
+
+def file_name(text: str) -> str:
+    """Text that is harmless as one part of a path."""
+    return re.sub(r"[^\w-]", "_", text, flags=re.ASCII)[:150] or "kernel"
+
+
+def listed(names: Iterable[str], limit: int = 12) -> str:
+    names = list(names)
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + more
+
+
+class Names:
+    """Hands out the names of one script, so that no two things share one."""
+
+    def __init__(self) -> None:
+        self._taken = set(_RESERVED)
+        self.words: set[str] = set()  # in copied source, where an invented name could meet a local
+
+    def take(self, wanted: str) -> str:
+        name, number = identifier(wanted), 1
+        while name in self._taken or (name != wanted and name in self.words):
+            number += 1
+            name = f"{wanted}_{number}"
+        self._taken.add(name)
+        return name

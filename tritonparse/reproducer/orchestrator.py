@@ -1,0 +1,240 @@
+"""Writing a reproducer to disk."""
+
+import dataclasses
+import json
+import logging
+import os
+import shutil
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+from tritonparse.output import staged_folder
+from tritonparse.reproducer import selection
+from tritonparse.reproducer.blobs import CorruptBlobError, blob_paths, check_blob, find_blob
+from tritonparse.reproducer.ingestion.ndjson import ContextBundle, bundle_of
+from tritonparse.reproducer.literals import file_name, listed
+from tritonparse.reproducer.parts import Choices, Parts, build_parts
+from tritonparse.reproducer.placeholder_replacer import DefaultPlaceholderReplacer, PlaceholderReplacer
+from tritonparse.reproducer.program_files import ProgramFiles
+from tritonparse.reproducer.templates import load_template
+from tritonparse.reproducer.types import KernelImportMode, MissingSourceError, Recording, ReproducerError
+from tritonparse.trace.decode import read_json
+from tritonparse.trace.events import Launch
+from tritonparse.trace.model import Trace
+from tritonparse.trace.opening import open_trace
+from tritonparse.trace.places import Event
+
+__all__ = ["reproduce"]
+
+_log = logging.getLogger("tritonparse")
+_Path = str | os.PathLike[str]
+
+
+def reproduce(
+    input_path: _Path,
+    line_index: int = 0,
+    out_dir: _Path | None = None,
+    template: _Path = "example",
+    kernel_name: str | None = None,
+    launch_id: int = 0,
+    kernel_import: Any = None,
+    replacer: Any = None,
+    skip_logger: bool = False,
+    embed_context: bool = False,
+    source_repo_dir: _Path | None = None,
+) -> dict[str, Any]:
+    """Write a script that replays one launch into `<out_dir>/<kernel>/`. docs/reproducers.md has the details.
+
+    The launch is number `launch_id` of `kernel_name`, or else event `line_index` of the trace. Both count
+    from 0. Line 0, which is never a launch in practice, stands for the program's first launch.
+    `kernel_import` is a `KernelImportMode` or its value, and `replacer` a `PlaceholderReplacer`.
+    `skip_logger` has no effect: no usage is ever logged.
+
+    Returns the paths `repro_script`, `repro_context` (None if embedded) and `kernel_src_path`, and `kernel`.
+    """
+    if isinstance(kernel_import, PlaceholderReplacer) or isinstance(replacer, str):
+        kernel_import, replacer = (
+            replacer,
+            kernel_import,
+        )  # TritonParse 0.6 documents one order, has the other
+    request = Request(
+        template=os.fspath(template),
+        mode=_mode(kernel_import),
+        replacer=replacer,
+        embed_context=embed_context,
+        source_repo_dir=os.fspath(source_repo_dir) if source_repo_dir else None,
+    )
+    return write_reproducer(input_path, line_index or None, kernel_name, launch_id, out_dir, request)
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    template: str = "example"
+    mode: KernelImportMode = KernelImportMode.DEFAULT
+    replacer: PlaceholderReplacer | None = None
+    embed_context: bool = False
+    source_repo_dir: str | None = None
+
+
+def write_reproducer(
+    input_path: _Path,
+    line: int | None,
+    kernel_name: str | None,
+    launch_id: int,
+    out_dir: _Path | None,
+    request: Request,
+) -> dict[str, Any]:
+    """With neither `line` nor `kernel_name`, the program's first launch."""
+    load_template(request.template)  # a wrong name should not wait for a long trace
+    with open_trace([Path(input_path)]) as trace:
+        if kernel_name is not None:
+            line, event = selection.launch_of(trace, kernel_name, launch_id)
+        elif line is None:
+            line, event = selection.first_launch(trace)
+        else:
+            event = selection.launch_at(trace, line)
+        bundle = _bundle(trace, event, request)
+        blobs = _find_blobs(bundle, trace, Path(input_path))
+        folder = Path(out_dir or "repro_output", file_name(bundle.kernel_info.function_name)).absolute()
+        return _write(folder, bundle, blobs, request, line, os.fspath(input_path))
+
+
+def _mode(kernel_import: Any) -> KernelImportMode:
+    try:
+        return KernelImportMode(kernel_import or "default")
+    except ValueError:
+        modes = listed(mode.value for mode in KernelImportMode)
+        raise ReproducerError(f"there is no import mode {kernel_import!r}; choose from {modes}") from None
+
+
+def _bundle(trace: Trace, event: Event, request: Request) -> ContextBundle:
+    launch: Launch = event.launch()
+    variant = selection.variant_of(trace, launch, event)
+    others = [other.source for other in trace.variants if other.source]
+    recording = Recording(variant.load(), launch, variant.environment, others)
+    compilation_event = read_json(variant.place.read()) if variant.place else {}
+    return bundle_of(recording, event.json(), compilation_event, request.source_repo_dir)
+
+
+def _find_blobs(bundle: ContextBundle, trace: Trace, input_path: Path) -> dict[str, Path]:
+    """Beside the trace, or else where they were saved, as `parse` leaves them behind."""
+    folders = [input_path, input_path.parent, *(file.path.parent for file in trace.files)]
+    blobs = {}
+    for digest, recorded_folder in blob_paths(bundle.recording.launch, bundle.raw_launch_event).items():
+        path = find_blob(digest, [*folders, *filter(None, [recorded_folder])])
+        if path is None:
+            name = f"saved_tensors/{digest[:2]}/{digest}.bin"
+            _log.warning("tritonparse: the blob %s is missing; that tensor's contents are invented", name)
+            continue
+        try:
+            check_blob(path, digest)
+        except CorruptBlobError as error:
+            raise CorruptBlobError(f"{error}. Move it away to have that tensor's contents invented") from None
+        blobs[digest] = path
+    return blobs
+
+
+def _choose_parts(recording: Recording, choices: Choices, files: ProgramFiles) -> Parts:
+    if choices.mode == KernelImportMode.OVERRIDE_TTIR:
+        return build_parts(recording, choices)
+    if choices.mode == KernelImportMode.COPY:
+        return _copy(recording, choices, files)
+    obstacle, doubt = files.obstacle(), files.doubt()
+    if obstacle or doubt:
+        try:
+            parts = _copy(recording, choices, files)
+        except MissingSourceError:
+            if obstacle:
+                raise
+        else:
+            _log.warning("tritonparse: the kernel is copied, not imported: %s", obstacle or doubt)
+            return parts
+        _log.warning(
+            "tritonparse: the script imports the kernel, but %s, and the trace lacks code that it needs. "
+            "With --kernel-import override-ttir the script needs no source",
+            doubt,
+        )
+    note = "The kernel is imported: its source is exact only while its files are unchanged."
+    return build_parts(recording, dataclasses.replace(choices, origin=files.origin(), notes=[note]))
+
+
+def _copy(recording: Recording, choices: Choices, files: ProgramFiles) -> Parts:
+    try:
+        return build_parts(recording, dataclasses.replace(choices, read_file=None))
+    except MissingSourceError:
+        if not files.unchanged:
+            raise
+    note = "The trace lacks helpers or globals of the kernel. They were read from the program's files later."
+    return build_parts(recording, dataclasses.replace(choices, notes=[note]))
+
+
+def _write(
+    folder: Path, bundle: ContextBundle, blobs: dict[str, Path], request: Request, line: int, input_path: str
+) -> dict[str, Any]:
+    recording, from_ir = bundle.recording, request.mode == KernelImportMode.OVERRIDE_TTIR
+    script, context = _unused_names(folder, line, request.template)
+    compilation = f"{context.removesuffix('.json')}_compilation.json"
+    stem = f"captured_irs/{folder.name}_{file_name(str(bundle.compile['hash']))[:8]}"
+    files = ProgramFiles(recording, request.source_repo_dir)
+    # The built-in example is written to be read. Other templates may rely on more.
+    plain = request.template == "example" and request.replacer is None
+    choices = Choices(
+        mode=request.mode,
+        blobs=dict.fromkeys(blobs),
+        ttir_file=None if request.embed_context else f"{stem}.ttir",
+        read_file=files.read,
+        recorded_arguments=None if plain else bundle.args,
+    )
+    text = (request.replacer or DefaultPlaceholderReplacer()).replace(
+        load_template(request.template),
+        bundle,
+        parts=_choose_parts(recording, choices, files),
+        temp_json_path=folder / context,
+        kernel_import=request.mode,
+        comp_json_filename=compilation if from_ir else None,
+        embed_context=request.embed_context,
+        input_path=input_path,
+        line_index=line,
+        pytorch_module="cuda",
+        template=request.template,
+    )
+    texts = {script: text}
+    if not request.embed_context:
+        texts[context] = json.dumps(bundle.raw_launch_event, indent=2)
+    if from_ir and not request.embed_context:
+        texts[compilation] = json.dumps(bundle.raw_comp_event, indent=2)
+        texts |= {f"{stem}.{file_name(stage)}": ir for stage, ir in recording.compilation.stages.items()}
+    _save(folder, texts, list(blobs.values()))
+    return {
+        "kernel": bundle.kernel_info.function_name,
+        "kernel_src_path": bundle.kernel_info.file_path,
+        "repro_script": str(folder / script),
+        "repro_context": None if request.embed_context else str(folder / context),
+    }
+
+
+def _unused_names(folder: Path, line: int, template: str) -> tuple[str, str]:
+    """Of the script and its context. An earlier script may have been edited, so none is ever replaced."""
+    kind = "" if template == "example" else f"{file_name(Path(template).stem)[:60]}_"
+    time = datetime.now()
+    while True:
+        names = (
+            f"repro_line{line}_{kind}{time:%Y%m%d%H%M%S}.py",
+            f"repro_line{line}_context_{time:%Y%m%d%H%M%S}.json",
+        )
+        if not any(os.path.lexists(folder / name) for name in names):
+            return names
+        time += timedelta(seconds=1)
+
+
+def _save(folder: Path, texts: dict[str, str], blobs: list[Path]) -> None:
+    """Blobs and IR are named by hash, and shared with earlier scripts: those already there stay."""
+    with staged_folder(folder) as new:
+        for name, text in texts.items():
+            if not (folder / name).exists():
+                (new / name).parent.mkdir(exist_ok=True)
+                (new / name).write_text(text, encoding="utf-8")
+        for blob in blobs:
+            if not (folder / blob.name).exists():
+                shutil.copyfile(blob, new / blob.name)

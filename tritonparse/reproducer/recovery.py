@@ -1,0 +1,211 @@
+"""A definition for a trace that has none, as those of TritonParse 0.6, worked out from source text alone."""
+
+import ast
+import builtins
+import math
+import posixpath
+import re
+import textwrap
+from collections.abc import Callable, Sequence
+
+from tritonparse.capture.definition import is_library, outer_names
+from tritonparse.reproducer.definition import Definition, Function, Value, parse
+from tritonparse.reproducer.dtypes import TRITON_NAMES
+from tritonparse.reproducer.types import MissingSourceError, Recording, ReproducerError
+from tritonparse.trace.events import SourceText
+
+ReadFile = Callable[[str], str | None]
+UNKNOWN = Value("unknown")
+
+# What these names stand for in nearly every kernel, and in all of Inductor's.
+_CUSTOMARY = {
+    "triton": "triton",
+    "torch": "torch",
+    "math": "math",
+    "tl": "triton.language",
+    "tl_math": "triton.language.math",
+    "libdevice": "triton.language.extra.libdevice",
+    "gluon": "triton.experimental.gluon",
+    "gl": "triton.experimental.gluon.language",
+    "ttgl": "triton.experimental.gluon.language",
+    "triton_helpers": "torch._inductor.runtime.triton_helpers",
+}
+_DTYPE_NAMES = {attribute: name for name, attribute in TRITON_NAMES.items()}
+_MAX_DEPTH = 60
+
+
+def recover_definition(recording: Recording, read_file: ReadFile | None = None) -> Definition:
+    """`read_file` may supply the files that the trace names but does not hold."""
+    source = recording.compilation.python_source
+    if source is None or not source.code:
+        raise MissingSourceError("the trace lacks its Python source")
+    recovery = _Recovery([source, *recording.others], read_file)
+    text = _function_text(source)
+    tree = _only_function(text)
+    if tree is None:
+        raise MissingSourceError("its source in the trace is not one function")
+    recovery.define(source.file_path, text, tree)
+    constants = {}
+    for name, argument in recording.launch.arguments.items():
+        if found := re.fullmatch(r"\w*JITFunction\((?:[\w.]+):(?:[\w.<>]+\.)?(\w+)\)", argument.repr or ""):
+            value = recovery.look_up(source.file_path, found[1])
+            constants[name] = value if value.kind == "function" else Value("unknown", name=found[1])
+    return Definition(recovery.functions, constants)
+
+
+def value_of(node: ast.expr | None) -> Value:
+    """The value of a literal, a Triton type, or a `tl.constexpr` of one. Nothing is evaluated."""
+    match node:
+        case ast.Call(func=ast.Attribute(attr="constexpr") | ast.Name(id="constexpr"), args=[inner]):
+            return Value("constexpr", of=value_of(inner))
+        case ast.Call(func=ast.Name(id="float"), args=[ast.Constant(value="inf" | "-inf" | "nan" as name)]):
+            return Value("float", name=name)
+        case ast.Name(id="inf" | "nan" as name):
+            return Value("float", name=name)
+        case ast.Attribute(value=ast.Name(id="tl" | "gl"), attr=attribute) if attribute in _DTYPE_NAMES:
+            return Value("dtype", name=_DTYPE_NAMES[attribute])
+        case ast.Tuple(elts=items) | ast.List(elts=items):
+            return Value(type(node).__name__.lower(), items=tuple(map(value_of, items)))
+        case ast.Constant(value=float(number)) if not math.isfinite(number):
+            return Value("float", name=str(number))
+        case ast.Constant(value=bool() | int() | float() | str() | None as value):
+            return Value("literal", value=value)
+        case ast.UnaryOp(op=ast.USub(), operand=operand):
+            positive = value_of(operand)
+            if positive == Value("float", name="inf"):
+                return Value("float", name="-inf")
+            return Value("literal", -positive.value) if isinstance(positive.value, int | float) else UNKNOWN
+    return UNKNOWN
+
+
+def expression_in(text: str) -> ast.expr | None:
+    try:
+        body = parse(text).body
+    except ReproducerError:
+        return None
+    return body[0].value if len(body) == 1 and isinstance(body[0], ast.Expr) else None
+
+
+def _function_text(source: SourceText) -> str:
+    if source.function_start_line is None:
+        return textwrap.dedent(source.code)
+    start = max(source.function_start_line - source.start_line, 0)
+    end = source.function_end_line and source.function_end_line - source.start_line + 1
+    return textwrap.dedent("".join(source.code.splitlines(keepends=True)[start:end]))
+
+
+def _only_function(text: str) -> ast.FunctionDef | None:
+    if text.startswith("@triton_heuristics.") and "\n@triton.jit\n" in text:
+        text = "\n" * text[: (start := text.index("\n@triton.jit\n"))].count("\n") + text[start:]
+    body = parse(text).body
+    return body[0] if len(body) == 1 and isinstance(body[0], ast.FunctionDef) else None
+
+
+def _decoration(tree: ast.FunctionDef) -> tuple[str | None, dict[str, bool | list[str | int]]]:
+    """The kind of a function and its options, from its decorators."""
+    for decorator in reversed(tree.decorator_list):
+        name = ast.unparse(decorator.func if isinstance(decorator, ast.Call) else decorator)
+        if name.endswith("constexpr_function"):
+            return "constexpr", {}
+        if name.endswith("jit"):
+            options: dict[str, bool | list[str | int]] = {}
+            for keyword in getattr(decorator, "keywords", ()):
+                value = value_of(keyword.value)
+                if items := [item.value for item in value.items if isinstance(item.value, str | int)]:
+                    options[keyword.arg] = items
+                elif value.value is True:
+                    options[keyword.arg] = True
+            return "gluon" if "gluon" in name else "jit", options
+    return None, {}
+
+
+class _Recovery:
+    def __init__(self, sources: Sequence[SourceText], read_file: ReadFile | None) -> None:
+        self.functions: list[Function] = []
+        self._sources = sources
+        self._read_file = read_file
+        self._found: dict[tuple[str, str], Value] = {}
+        self._depth = 0
+
+    def define(self, path: str, text: str, tree: ast.FunctionDef) -> Value:
+        kind, options = _decoration(tree)
+        value = self._found[path, tree.name] = Value("function", index=len(self.functions))
+        lines = text.encode().splitlines(keepends=True)
+        source = b"".join(lines[tree.lineno - 1 : tree.end_lineno]).decode()
+        module = posixpath.basename(path).removesuffix(".py")
+        function = Function(tree.name, source, kind or "jit", options, module, tree.name, path)
+        self.functions.append(function)
+        for name, paths in outer_names(parse(source)).items():
+            found = self.look_up(path, name, [attributes[0] for attributes in paths if attributes])
+            if found is not UNKNOWN or not hasattr(builtins, name):
+                function.names[name] = found
+        return value
+
+    def look_up(self, path: str, name: str, members: Sequence[str] = ()) -> Value:
+        """What `name` stands for at the top of a file. `members` are the attributes taken of it."""
+        if (path, name) in self._found:
+            return self._found[path, name]
+        if self._depth > _MAX_DEPTH:
+            return UNKNOWN
+        self._depth += 1
+        value = self._in_file(path, name, members) or self._among_kernels(path, name)
+        self._depth -= 1
+        return value or (Value("import", module=_CUSTOMARY[name]) if name in _CUSTOMARY else UNKNOWN)
+
+    def _among_kernels(self, path: str, name: str) -> Value | None:
+        for source in self._sources:
+            if source.file_path == path and f"def {name}(" in source.code:
+                text = _function_text(source)
+                if (tree := _only_function(text)) and tree.name == name:
+                    return self.define(path, text, tree)
+        return None
+
+    def _file_text(self, path: str) -> str | None:
+        whole = (s.code for s in self._sources if s.file_path == path and s.function_start_line is not None)
+        return next(whole, None) or (self._read_file(path) if self._read_file else None)
+
+    def _in_file(self, path: str, name: str, members: Sequence[str]) -> Value | None:
+        text = self._file_text(path)
+        try:
+            statements = parse(text).body if text else []
+        except ReproducerError:
+            return None
+        for statement in reversed(statements):
+            match statement:
+                case ast.FunctionDef() if statement.name == name and text:
+                    return self.define(path, text, statement) if _decoration(statement)[0] else None
+                case ast.Assign(targets=[ast.Name(id=target)]) | ast.AnnAssign(target=ast.Name(id=target)):
+                    if target == name:
+                        return value_of(statement.value)
+                case ast.Import() | ast.ImportFrom():
+                    for alias in statement.names:
+                        if (alias.asname or alias.name.partition(".")[0]) == name:
+                            return self._import(path, statement, alias, members)
+        return None
+
+    def _import(self, path: str, statement: ast.stmt, alias: ast.alias, members: Sequence[str]) -> Value:
+        if not isinstance(statement, ast.ImportFrom):
+            module = alias.name if alias.asname else alias.name.partition(".")[0]
+            if is_library(module):
+                return Value("import", module=module)
+            return self._module(self._file_of(path, module, 0), module, members)
+        module = statement.module or ""
+        if statement.level == 0 and is_library(module):
+            return Value("import", module=module, name=alias.name)
+        if members and (file := self._file_of(path, f"{module}.{alias.name}", statement.level)):
+            return self._module(file, alias.name, members)
+        file = self._file_of(path, module, statement.level)
+        return self.look_up(file, alias.name, members) if file else UNKNOWN
+
+    def _module(self, file: str | None, name: str, members: Sequence[str]) -> Value:
+        if file is None:
+            return UNKNOWN
+        return Value("module", name=name, members={member: self.look_up(file, member) for member in members})
+
+    def _file_of(self, importer: str, module: str, level: int) -> str | None:
+        """A module's file, sought in the importer's folder and, for an absolute import, those above it."""
+        parts = importer.split("/")[:-1]
+        depths = [len(parts) - level + 1] if level else range(len(parts), 1, -1)
+        stems = ("/".join([*parts[:depth], *filter(None, module.split("."))]) for depth in depths)
+        files = (stem + ending for stem in stems for ending in (".py", "/__init__.py"))
+        return next((file for file in files if self._file_text(file)), None)

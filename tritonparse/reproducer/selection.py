@@ -1,0 +1,96 @@
+"""Finding the launch that the user asked for. A wrong choice is answered with the right ones."""
+
+import difflib
+from collections.abc import Iterator
+
+from tritonparse.reproducer.literals import listed
+from tritonparse.reproducer.types import ReproducerError
+from tritonparse.trace.events import Launch
+from tritonparse.trace.model import Trace, Variant
+from tritonparse.trace.places import Event
+
+_RANGES_SHOWN = 12
+_NAMES_SHOWN = 30
+
+
+def launch_at(trace: Trace, line: int) -> Event:
+    """`line` counts all events from 0."""
+    lines, found = [], "past the end of the trace" if line >= 0 else "before the start of the trace"
+    for index, event in enumerate(trace.events()):
+        if index == line and event.type == "launch":
+            return event
+        if index == line:
+            found = f"an event of type {event.type[:40]!r}"
+        if event.type == "launch":
+            lines.append(index)
+    _require_launches(trace)
+    raise ReproducerError(
+        f"line {line} is {found}. Counting from 0, the launches are on lines {_ranges(lines)}; "
+        f"or choose with --kernel: {_kernel_names(trace)}"
+    )
+
+
+def launch_of(trace: Trace, kernel_name: str, launch_id: int) -> tuple[int, Event]:
+    """`launch_id` counts all launches of the kernels with that name from 0, an autotuner's too."""
+    _require_launches(trace)
+    total = sum(kernel.tally.total for kernel in trace.kernels if kernel.name == kernel_name)
+    if not total:
+        close = difflib.get_close_matches(kernel_name, [k.name for k in trace.kernels if k.tally.total], n=1)
+        hint = f" Did you mean {close[0]!r}?" if close else ""
+        raise ReproducerError(
+            f"no kernel {kernel_name!r} was launched.{hint} The trace has {_kernel_names(trace)}"
+        )
+    launches = ((line, event) for line, event, launch in _launches(trace) if launch.name == kernel_name)
+    for number, found in enumerate(launches if 0 <= launch_id < total else ()):
+        if number == launch_id:
+            return found
+    right = f"launches 0 to {total - 1}" if total > 1 else "only launch 0"
+    raise ReproducerError(f"{kernel_name!r} has no launch {launch_id}; it has {right}")
+
+
+def first_launch(trace: Trace) -> tuple[int, Event]:
+    """The first that the program itself made, or failing that, the first."""
+    _require_launches(trace)
+    real = (
+        (line, event) for line, event, launch in _launches(trace) if launch.arguments and not launch.benchmark
+    )
+    return next(real, None) or next(_launches(trace))[:2]
+
+
+def variant_of(trace: Trace, launch: Launch, event: Event) -> Variant:
+    """A launch without a hash takes the first variant of its name."""
+    for variant in trace.variants:
+        if variant.place and (variant.hash == launch.hash if launch.hash else variant.name == launch.name):
+            return variant
+    lacks = "its compilation" if launch.arguments else "its compilation, grid and arguments"
+    raise ReproducerError(f"{event.place}: no reproducer for {launch.name!r}: the trace lacks {lacks}")
+
+
+def _launches(trace: Trace) -> Iterator[tuple[int, Event, Launch]]:
+    return (
+        (line, event, event.launch()) for line, event in enumerate(trace.events()) if event.type == "launch"
+    )
+
+
+def _require_launches(trace: Trace) -> None:
+    if not any(kernel.tally.total for kernel in trace.kernels):
+        raise ReproducerError("the trace has no launches; record them with enable_trace_launch=True")
+
+
+def _kernel_names(trace: Trace) -> str:
+    return listed(
+        dict.fromkeys(repr(kernel.name) for kernel in trace.kernels if kernel.tally.total), _NAMES_SHOWN
+    )
+
+
+def _ranges(numbers: list[int]) -> str:
+    runs: list[list[int]] = []
+    for number in numbers:
+        if runs and number == runs[-1][1] + 1:
+            runs[-1][1] = number
+        else:
+            runs.append([number, number])
+    shown = [str(low) if low == high else f"{low}-{high}" for low, high in runs]
+    return ", ".join(
+        shown if len(shown) <= _RANGES_SHOWN else [*shown[: _RANGES_SHOWN - 1], "...", shown[-1]]
+    )
