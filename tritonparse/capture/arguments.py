@@ -30,18 +30,35 @@ class Arguments:
         """`contents` gives further members for a tensor, such as its statistics."""
         self._contents = contents
         self._layouts: dict[tuple[Any, ...], bytes] = {}
+        self._tensors: dict[tuple[Any, ...], bytes] = {}
+        self._integers: dict[int, bytes] = {}
+        self._plain_tensors: set[type] = set()  # the classes of tensors, if their contents are not wanted
         self._by_class: dict[type, Describe] = {
-            int: b'{"type":"int","value":%d}'.__mod__,
+            int: _int,
             bool: lambda value: b'{"type":"bool","value":%b}' % (b"true" if value else b"false"),
             float: _float,
             type(None): lambda _: b'{"type":"NoneType","repr":"None"}',
         }
 
     def describe_all(self, labels: Iterable[bytes], values: Iterable[Any]) -> bytes:
-        parts = [b"{"]
-        for label, value in zip(labels, values, strict=False):
-            parts += label, self.describe(value)
-        parts.append(b"}")
+        """The members of a JSON object. As this runs at every launch, the common classes are inlined."""
+        parts: list[bytes] = []
+        for label, value in zip(labels, values):  # noqa: B905 (a keyword would slow the call)
+            kind = type(value)
+            if kind is int:
+                parts += label, self._integers.get(value) or remember(self._integers, value, _int(value))
+            elif kind in self._plain_tensors:
+                try:
+                    # An address implies its device.
+                    key = (value.data_ptr(), value.shape, value.stride(), value.storage_offset(), value.dtype)
+                    parts += (
+                        label,
+                        self._tensors.get(key) or remember(self._tensors, key, self._tensor(value)),
+                    )
+                except Exception:
+                    parts += label, self.describe(value)
+            else:
+                parts += label, self.describe(value)
         return b"".join(parts)
 
     def describe(self, value: Any) -> bytes:
@@ -55,11 +72,13 @@ class Arguments:
     def _choose(self, value: Any) -> Describe:
         kind = type(value)
         if isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())):
+            if self._contents is None:
+                self._plain_tensors.add(kind)
             return self._tensor
         if isinstance(value, tuple):
             return self._tuple
         if isinstance(value, int | float):  # an IntEnum, or NumPy's float64
-            return self._by_class[int] if isinstance(value, int) else lambda number: _float(float(number))
+            return _int if isinstance(value, int) else lambda number: _float(float(number))
         if isinstance(value, str):
             return lambda text: encode({"type": "str", "value": text, "length": len(text)})
         if is_constexpr(value):
@@ -114,6 +133,10 @@ class Arguments:
         fields = encode({"type": type(value).__name__, "dtype": dtype, "data_ptr": hex(value.data_ptr())})
         base = getattr(value, "base", None)
         return b'%b,"base":%b}' % (fields[:-1], self.describe(base)) if hasattr(base, "data_ptr") else fields
+
+
+def _int(value: int) -> bytes:
+    return b'{"type":"int","value":%d}' % value
 
 
 def _float(value: float) -> bytes:

@@ -5,9 +5,9 @@ import inspect
 import os
 import re
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
-from typing import Any
 
 from tritonparse.capture.compiled import Compiled
 from tritonparse.capture.guard import guarded
@@ -47,7 +47,7 @@ def spill_bytes(compiled: Compiled, local_bytes: int) -> tuple[int, int] | None:
     if local_bytes == 0 or ptx is None:
         return (0, 0) if local_bytes == 0 and compiled.has("cubin") else None
     with _as_file(ptx, "kernel.ptx") as path:
-        report = _run(*_ptxas_command(ptx, compiled.metadata), path, "-o", path + ".o").stderr
+        report = _run(*_ptxas_command(ptx, compiled), path, "-o", path + ".o").stderr
     functions = _SPILLS.findall(report)
     # Another stack frame would mean that we did not assemble what Triton did.
     if not any(name == compiled.name and int(frame) == local_bytes for name, frame, *_ in functions):
@@ -55,18 +55,32 @@ def spill_bytes(compiled: Compiled, local_bytes: int) -> tuple[int, int] | None:
     return sum(int(found[2]) for found in functions), sum(int(found[3]) for found in functions)
 
 
-def _ptxas_command(ptx: bytes, metadata: dict[str, Any]) -> list[str]:
+def _ptxas_command(ptx: bytes, compiled: Compiled) -> list[str]:
     from triton import knobs
     from triton.backends.nvidia import compiler
 
     (target, capability), *_ = re.findall(rb"^\.target\s+(sm_(\d+)\w*)", ptx, re.MULTILINE)
     chooses = bool(inspect.signature(compiler.get_ptxas).parameters)
     ptxas = compiler.get_ptxas(int(capability)) if chooses else compiler.get_ptxas()
-    command = [ptxas.path, "-v", "-lineinfo", f"--gpu-name={target.decode()}"]
-    command += [] if metadata.get("enable_fp_fusion", True) else ["--fmad=false"]
+    command = [
+        (int(capability) < 100 and _torch_ptxas(compiled)) or ptxas.path,
+        "-v",
+        "-lineinfo",
+        f"--gpu-name={target.decode()}",
+    ]
+    command += [] if compiled.metadata.get("enable_fp_fusion", True) else ["--fmad=false"]
     command += ["--opt-level", "0"] if knobs.nvidia.disable_ptxas_opt else []
     command += re.findall(r"--regAllocOptLevel=\d", inspect.getsource(compiler.CUDABackend.make_cubin))[:1]
-    return command + (metadata.get("ptx_options") or "").split()
+    return command + (compiled.metadata.get("ptx_options") or "").split()
+
+
+def _torch_ptxas(compiled: Compiled) -> str | None:
+    """Inductor assembles with PyTorch's own ptxas, but says so only in a process that has had to compile."""
+    torch = getattr(sys.modules.get("torch"), "__file__", None)
+    if torch is None or not compiled.from_inductor or "TRITON_PTXAS_PATH" in os.environ:
+        return None
+    path = os.path.join(os.path.dirname(torch), "bin", "ptxas")
+    return path if os.access(path, os.X_OK) else None
 
 
 @contextlib.contextmanager

@@ -20,6 +20,7 @@ class Compiled:
     cache_hit: bool | None = None
     times: Any = None
     pt_info: dict[str, int] | None = None
+    from_inductor: bool = False
     template_arguments: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod

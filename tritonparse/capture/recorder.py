@@ -26,7 +26,7 @@ from tritonparse.capture.writer import Writer
 class Variant:
     """What is kept of a variant once the current file holds its compilation."""
 
-    allowed: bool
+    has_launches: bool  # not if the allowlist leaves it out, or it cannot be loaded
     opening: bytes = b""  # the part of a launch's line that never changes
     labels: Sequence[bytes] = ()
     unmeasured: Compiled | None = None  # until its resources are written
@@ -43,7 +43,7 @@ class Recorder:
         self.unclaimed: dict[str, tuple[bool | None, Any]] = {}  # cache hit and times, until it is loaded
         self._variants: dict[str, Variant] = {}
         self._failed: set[str] = set()
-        self._grids: dict[tuple[Any, ...], bytes] = {}
+        self._places: dict[tuple[Any, ...], bytes] = {}
         self._stacks = Stacks()
         self._blobs = BlobStore(settings)
         self._layouts = Arguments()
@@ -60,11 +60,9 @@ class Recorder:
         self._variant(compiled.hash, lambda: compiled)
 
     @guarded("record a kernel's resources")
-    def loaded(self, variant_hash: str, find: Callable[[], Compiled], loaded: Any) -> None:
-        """`loaded` has the driver's `n_regs` and `n_spills`. The latter is really local memory, in words."""
-        words = getattr(loaded, "n_spills", None)
-        usage = getattr(loaded, "n_regs", None), None if words is None else words * 4
-        self._measure(self._variant(variant_hash, find), usage)
+    def loaded(self, kernel: Any, find: Callable[[Any], Compiled]) -> None:
+        variant = self._measured(kernel, find)
+        variant.has_launches = bool(variant.opening)  # it may have been too big for another GPU
 
     @guarded("record a failed compilation")
     def failure(self, error: BaseException, compiled: Compiled) -> None:
@@ -82,8 +80,10 @@ class Recorder:
     @guarded("record a kernel that could not be loaded")
     def load_failed(self, error: BaseException, compiled: Compiled) -> None:
         """Other errors, such as those left by an earlier CUDA fault, say nothing about this variant."""
-        self._measure(self._variant(compiled.hash, lambda: compiled))
+        variant = self._variant(compiled.hash, lambda: compiled)
+        self._measure(variant)
         if "out of resource" in str(error):
+            variant.has_launches = False
             self.failure(error, compiled)
 
     @guarded("record the replay of a CUDA graph")
@@ -102,21 +102,25 @@ class Recorder:
     ) -> None:
         """Record a launch that is about to happen. `find(kernel)` is asked only for a variant that is new."""
         try:
-            if self.writer.closed or kernel.hash in self._failed:
-                return
             if (trial := self.tuning.trial) is not None:
                 # This is the timed region. Only the first call is described, and the others are counted.
                 trial.hash = kernel.hash
                 if repeats := trial.launches.get((kernel.hash, *grid)):
                     repeats.count += 1
                     return
-            if self.writer.rank is None:
-                self._follow_rank()
-            variant = self._variants.get(kernel.hash) or self._variant(kernel.hash, lambda: find(kernel))
-            if variant.unmeasured is not None:
-                self.loaded(kernel.hash, lambda: find(kernel), kernel)
-            if variant.allowed:
-                self._write_launch(kernel, variant, (kernel.function, stream, *grid), values, trial)
+            if self.writer.rank is None and self.writer.follow_rank():
+                self._variants = {}
+            variant = self._variants.get(kernel.hash)
+            if variant is None or variant.unmeasured is not None:
+                variant = self._measured(kernel, find)
+            if not variant.has_launches:
+                return
+            # The default stream, 0, cannot be captured, which spares most launches the question.
+            captured = bool(stream) and _is_capturing()
+            if captured and self.captures and trial is None:
+                self.captures[-1][kernel.hash] += 1
+            if self.traces_launches() and not self.writer.closed:
+                self._write_launch(kernel, variant, (kernel.function, stream, *grid), values, trial, captured)
         except Exception as error:
             warn_of("record a launch", error)
 
@@ -134,7 +138,8 @@ class Recorder:
         finally:
             self.tuning.trial = outer
             for repeats in trial.launches.values():
-                self.writer.write(*repeats.parts, copies=repeats.count)
+                for _ in range(repeats.count):
+                    self.writer.write(*repeats.parts)
             trial.launches.clear()
             if outer is not None and outer.hash is None:
                 outer.hash, outer.error = trial.hash, trial.error
@@ -168,12 +173,12 @@ class Recorder:
     def _introduce(self, compiled: Compiled) -> Variant:
         if not self.settings.allows(compiled.name):
             log.debug("tritonparse: %s is not on the allowlist", compiled.name)
-            return Variant(allowed=False)
+            return Variant(False)
         log.debug("tritonparse: recording %s (%s)", compiled.name, compiled.hash[:8])
         payload = compilation_payload(compiled, self.settings)
         self.writer.write_event("compilation", {"payload": payload}, self._stacks.current())
         template = compiled.template_arguments
-        opening = b'%b%b,"extracted_inductor_args":%b' % (
+        opening = b'%b%b,"extracted_inductor_args":{%b}' % (
             self.writer.opening("launch"),
             members({"name": compiled.name, "compilation_metadata": compiled.metadata}),
             self._layouts.describe_all(labels(template), template.values()),
@@ -190,41 +195,51 @@ class Recorder:
             figures = {"local_bytes": local, "spill_store_bytes": stores, "spill_load_bytes": loads}
             self.writer.write_event("resources", {"hash": compiled.hash, "registers": registers, **figures})
 
+    def _measured(self, kernel: Any, find: Callable[[Any], Compiled]) -> Variant:
+        variant = self._variant(kernel.hash, lambda: find(kernel))
+        self._measure(variant, _loaded_usage(kernel))
+        return variant
+
     def _write_launch(
-        self, kernel: Any, variant: Variant, place: tuple[Any, ...], values: Any, trial: Trial | None
+        self,
+        kernel: Any,
+        variant: Variant,
+        place: tuple[Any, ...],
+        values: Any,
+        trial: Trial | None,
+        captured: bool,
     ) -> None:
         """`place` is the function's handle, the stream, then the grid."""
-        captured = _is_capturing(place[1])
-        if captured and self.captures and trial is None:
-            self.captures[-1][kernel.hash] += 1
-        if not self.traces_launches():
-            return
+        marks, arguments = b"", self._with_statistics
         if captured or trial is not None or self.captures:
+            marks = b',"benchmark":true' * (trial is not None) + b',"captured":true' * captured
             arguments = self._layouts  # to wait for the GPU would break a capture, or spoil a timing
         elif self.settings.blobs and self._blobs.wants_run(kernel.hash):
             arguments = self._with_blobs
-        else:
-            arguments = self._with_statistics
-        call = b'%b%b%b,"extracted_args":%b' % (
-            self._grids.get(place) or remember(self._grids, place, _encode_place(*place)),
-            b"" if trial is None else b',"benchmark":true',
-            b',"captured":true' if captured else b"",
-            arguments.describe_all(variant.labels, values),
-        )
-        parts = variant.opening, call, self._stacks.current()
+        where = self._places.get(place) or self._encode_place(place)
+        described = arguments.describe_all(variant.labels, values)
+        call = b"".join((where, marks, b',"extracted_args":{', described, b"}"))
+        parts = variant.opening, call, self._stacks.current(skip=4)
         self.writer.write(*parts)
         if trial is not None:
             trial.launches[(kernel.hash, *place[2:])] = Repeats(parts)
+
+    def _encode_place(self, place: tuple[Any, ...]) -> bytes:
+        function, stream, *grid = place
+        text = members({"function": function, "stream": stream, "grid": [int(size) for size in grid]})
+        # A size may be a tensor, which can change and must not be kept alive.
+        return remember(self._places, place, text) if all(type(size) is int for size in grid) else text
 
     def _statistics_and_blob(self, tensor: Any) -> bytes:
         return (statistics(tensor) if self.settings.statistics else b"") + self._blobs.save(tensor)
 
 
-def _is_capturing(stream: Any) -> bool:
-    """The default stream, 0, cannot be captured, which spares most launches the question."""
-    cuda = sys.modules.get("torch.cuda") if stream else None
+def _is_capturing() -> bool:
+    cuda = sys.modules.get("torch.cuda")
     return cuda is not None and cuda.is_initialized() and bool(cuda.is_current_stream_capturing())
 
 
-def _encode_place(function: Any, stream: Any, *grid: Any) -> bytes:
-    return members({"function": function, "stream": stream, "grid": [int(size) for size in grid]})
+def _loaded_usage(kernel: Any) -> tuple[int | None, int | None]:
+    """Registers and local bytes, as the driver gave them. `n_spills` is really local memory, in words."""
+    words = getattr(kernel, "n_spills", None)
+    return getattr(kernel, "n_regs", None), None if words is None else words * 4

@@ -16,17 +16,17 @@ class Stacks:
         self._stacks: dict[tuple[int, ...], tuple[bytes, list[CodeType]]] = {}
         self._frames: dict[tuple[int, int], tuple[bytes, CodeType]] = {}
 
-    def current(self) -> bytes:
-        """The `stack` member of an event."""
+    def current(self, skip: int = 1) -> bytes:
+        """The `stack` member of an event. Our frames are always left out; skipping them only saves time."""
         places: list[int] = []
-        note = places.append
-        frame: FrameType | None = sys._getframe(1)
+        innermost = sys._getframe(skip)
+        frame: FrameType | None = innermost
         while frame is not None:
-            note(id(frame.f_code))
-            note(frame.f_lasti)
+            places.append(id(frame.f_code))
+            places.append(frame.f_lasti)
             frame = frame.f_back
         key = tuple(places)
-        return (self._stacks.get(key) or remember(self._stacks, key, self._encode(sys._getframe(1))))[0]
+        return (self._stacks.get(key) or remember(self._stacks, key, self._encode(innermost)))[0]
 
     def _encode(self, frame: FrameType | None) -> tuple[bytes, list[CodeType]]:
         frames = []

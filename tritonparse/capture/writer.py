@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Mapping
+from typing import Any
 
 from tritonparse.capture.compression import choose_format
 from tritonparse.capture.encoding import encode, members
@@ -25,11 +26,12 @@ class Writer:
         self.rank: int | None = None
         self._folder = settings.folder
         self._format = choose_format(settings.compression)
+        self._pack = self._format.pack
         self._describe_environment = describe_environment
         self._pid = os.getpid()
         self._file: int | None = None
         self._path = ""
-        self._second = (0, b"")
+        self._millisecond, self._ending = 0, b""
 
     def make_folder(self) -> None:
         try:
@@ -46,30 +48,25 @@ class Writer:
     ) -> None:
         self.write(self.opening(event_type), stack, members(fields))
 
-    def write(self, *parts: bytes, copies: int = 1) -> None:
+    def write(self, *parts: bytes) -> None:
         """Write one event from its opening and members. The time and the closing brace are added here."""
-        second, microsecond = divmod(time.time_ns() // 1000, 1_000_000)
         with self.lock:
             if self.closed:
                 return
             try:
                 file = self._open() if self._file is None else self._file
-                if second != self._second[0]:
-                    self._second = second, time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(second)).encode()
-                line = self._format.pack(
-                    (*parts, b',"timestamp":"%b.%06dZ"}\n' % (self._second[1], microsecond))
-                )
-                for _ in range(copies):
-                    if (written := os.write(file, line)) < len(line):
-                        _write_rest(file, line, written)
+                if (millisecond := time.time_ns() // 1_000_000) != self._millisecond:
+                    self._millisecond, self._ending = millisecond, _ending(millisecond)
+                line = self._pack((*parts, self._ending))
+                if (written := os.write(file, line)) < len(line):
+                    _write_rest(file, line, written)
             except OSError as error:
                 self._give_up(error)
 
     def follow_rank(self) -> bool:
         """Start a new file if the process has got a new rank. It keeps its rank when its group ends."""
-        distributed = sys.modules.get("torch.distributed")
-        is_initialized = getattr(distributed, "is_initialized", None)
-        if distributed is None or is_initialized is None or not is_initialized():
+        distributed: Any = sys.modules.get("torch.distributed")
+        if not hasattr(distributed, "get_rank") or not distributed.is_initialized():
             return False
         with self.lock:
             if (rank := distributed.get_rank()) == self.rank:
@@ -117,6 +114,11 @@ class Writer:
         warn_once(
             "write", f"cannot write to {self._folder} ({cause}); tracing stops, the program goes on", error
         )
+
+
+def _ending(millisecond: int) -> bytes:
+    second = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(millisecond // 1000))
+    return f',"timestamp":"{second}.{millisecond % 1000:03}Z"}}\n'.encode()
 
 
 def _write_rest(file: int, line: bytes, written: int) -> None:

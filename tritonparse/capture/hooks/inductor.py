@@ -14,9 +14,9 @@ from tritonparse.capture.hooks.compile_ids import current_pt_info, pt_info
 from tritonparse.capture.hooks.inductor_kernel import InductorKernel
 from tritonparse.capture.hooks.inductor_tuning import TuningHooks
 from tritonparse.capture.hooks.jit import inductor_autotuner
-from tritonparse.capture.origins import kernel_origins
 from tritonparse.capture.patches import Function, Patches
 from tritonparse.capture.recorder import Recorder
+from tritonparse.trace.origins import kernel_origins
 
 
 def install(patches: Patches, recorder: Recorder) -> None:
@@ -85,7 +85,7 @@ class _InductorHooks:
         if not self._recorder.writer.closed and (tuner := inductor_autotuner()) is not None:
             kernel = self._describe(tuner, result.kernel, result.config)
             self._watch(launcher, kernel)
-            self._recorder.loaded(kernel.hash, kernel.compiled, kernel)
+            self._recorder.loaded(kernel, InductorKernel.compiled)
             self._tuning.note_remembered_pick(tuner, kernel)
 
     @guarded("record one of Inductor's kernels")

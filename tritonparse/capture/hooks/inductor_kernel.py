@@ -37,6 +37,7 @@ class InductorKernel:
         self._known = {
             "function": tuner.fn,
             "file_path": tuner.filename,
+            "from_inductor": True,
             "pt_info": pt_info,
             "cache_hit": cache_hit,
             "times": times,

@@ -79,8 +79,7 @@ class _JitHooks:
 
     def _loading(self, original: Function) -> Function:
         def init_handles(kernel: Any) -> None:
-            if kernel.module is not None:
-                original(kernel)
+            if kernel.module is not None:  # Triton asks at every launch
                 return
             try:
                 original(kernel)
@@ -96,7 +95,7 @@ class _JitHooks:
         if inductor_autotuner() is not None:
             return
         if error is None:
-            self._recorder.loaded(kernel.hash, lambda: Compiled.from_kernel(kernel), kernel)
+            self._recorder.loaded(kernel, Compiled.from_kernel)
         else:
             self._recorder.load_failed(error, Compiled.from_kernel(kernel))
 
