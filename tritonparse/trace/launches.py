@@ -64,11 +64,13 @@ class Spread:
     low: float | None = None
     high: float | None = None
 
-    def add(self, text: str, launches: int, number: object) -> None:
+    def add(self, text: str, launches: int) -> None:
         if text in self.counts or len(self.counts) < VALUE_LIMIT:
             self.counts[text] = self.counts.get(text, 0) + launches
         else:
             self.others += launches
+
+    def widen(self, number: object) -> None:
         if isinstance(number, int | float) and not isinstance(number, bool):
             self.low = number if self.low is None else min(self.low, number)
             self.high = number if self.high is None else max(self.high, number)
@@ -91,8 +93,10 @@ class LaunchLog:
         self.tally.add(shape.tally)
         self.ranks.setdefault(rank, Tally()).add(shape.tally)
         for name, text in shape.values().items():
-            argument = shape.arguments.get(name)
-            self.spreads.setdefault(name, Spread()).add(text, shape.tally.total, argument and argument.value)
+            spread = self.spreads.setdefault(name, Spread())
+            spread.add(text, shape.tally.total)
+            if name in shape.arguments:
+                spread.widen(shape.arguments[name].value)
         if known := self._by_key.get(key):
             known.tally.add(shape.tally)
             known.last = shape.last

@@ -1,0 +1,94 @@
+"""Why a kernel was compiled again, and what that cost."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from tritonparse.analysis.traits import SOURCE, Difference, Traits, compare
+from tritonparse.analysis.tuning import Tuning
+from tritonparse.trace.arguments import describe
+from tritonparse.trace.events import CompileId, Frame
+from tritonparse.trace.frames import user_frames
+from tritonparse.trace.model import Kernel, Variant
+
+# The nearest variant is sought among this many of the latest, which keeps the search linear.
+_LOOKBACK = 32
+
+
+@dataclass(frozen=True)
+class Cause:
+    nearest: Variant  # the most similar variant that existed already
+    differences: list[Difference]  # empty if the trace does not show why
+    values: dict[str, str]  # what the triggering call passed for the arguments that differ
+    call: Frame | None
+    reason: str | None  # PyTorch's own, where it compiled the graph again
+
+
+def list_causes(
+    kernel: Kernel, traits: Mapping[Variant, Traits], tunings: Iterable[Tuning], reasons: Mapping[str, str]
+) -> dict[Variant, Cause]:
+    """A cause for each variant but the first. Autotuning is no recompilation: its candidates count as one."""
+    rivals: dict[Variant, list[int]] = {}
+    for index, tuning in enumerate(tunings):
+        for entrant in tuning.entrants:
+            if entrant.variant:
+                rivals.setdefault(entrant.variant, []).append(index)
+    causes, started = {}, set[int]()
+    for index, variant in enumerate(kernel.variants):
+        rounds = rivals.get(variant, [])
+        if index and started.isdisjoint(rounds):
+            earlier = kernel.variants[max(index - _LOOKBACK, 0) : index]
+            causes[variant] = _explain(variant, earlier, traits, reasons)
+        started.update(rounds)
+    return causes
+
+
+def compile_steps(variant: Variant) -> dict[str, float]:
+    """Seconds for each step of the compiler; empty for a variant that came from a cache."""
+    times = variant.times or {}
+    stages = times.get("lowering_stages")
+    lowering = [pair for pair in stages if isinstance(pair, list)] if isinstance(stages, list) else []
+    steps = [
+        ["front end", times.get("ir_initialization")],
+        *lowering,
+        ["storing", times.get("store_results")],
+    ]
+    return {str(s[0]): s[1] / 1e6 for s in steps if len(s) == 2 and isinstance(s[1], int | float)}
+
+
+def compile_seconds(variants: Iterable[Variant]) -> float | None:
+    steps = [seconds for variant in variants for seconds in compile_steps(variant).values()]
+    return sum(steps) if steps else None
+
+
+def call_site(variant: Variant) -> Frame | None:
+    """The user's line that first asked for this variant."""
+    stacks = [shape.stack for shape in variant.log.real_shapes[:1]] if variant.is_inductor else []
+    stacks += [variant.stack, *variant.log.stacks]
+    return next((frames[0] for stack in stacks if (frames := user_frames(stack))), None)
+
+
+def graph_label(graph: CompileId | None) -> str | None:
+    """PyTorch's own notation: frame, then how often it was compiled before."""
+    if graph is None or graph.frame_id is None:
+        return None
+    autograd = "" if graph.compiled_autograd_id is None else f"!{graph.compiled_autograd_id}/"
+    return f"{autograd}{graph.frame_id}/{graph.frame_compile_id or 0}"
+
+
+def _explain(
+    variant: Variant, earlier: list[Variant], traits: Mapping[Variant, Traits], reasons: Mapping[str, str]
+) -> Cause:
+    options = [(compare(traits[other], traits[variant]), other) for other in earlier]
+    differences, nearest = min(options, key=lambda o: (any(d.name == SOURCE for d in o[0]), len(o[0])))
+    keys = [v.metadata.get("src_cache_key") for v in (nearest, variant)]
+    if not differences and all(keys) and keys[0] != keys[1]:
+        # The key also covers the kernel's line number, and the functions and globals that it uses.
+        differences = [Difference(SOURCE, "source", str(keys[0])[:6], str(keys[1])[:6])]
+    arguments = variant.log.shapes[0].arguments if variant.log.shapes else {}
+    values = {
+        d.name: describe(arguments[d.name])
+        for d in differences
+        if d.kind in ("divisibility", "equal to 1") and d.name in arguments
+    }
+    reason = reasons.get(graph_label(variant.graph) or "") if variant.graph != nearest.graph else None
+    return Cause(nearest, differences, values, call_site(variant), reason)

@@ -1,0 +1,141 @@
+"""What went into a variant's hash, by name, and so what sets it apart from its siblings."""
+
+import functools
+import hashlib
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from tritonparse.analysis.parameters import Parameter, function_text, list_parameters
+from tritonparse.trace.events import SourceText
+from tritonparse.trace.model import Variant
+
+Kind = Literal[
+    "constexpr", "dtype", "divisibility", "equal to 1", "None", "size", "option", "target", "source"
+]
+
+SOURCE = "(source)"
+
+# Metadata that the compiler puts out, or that only repeats the target.
+_NO_OPTION = re.compile(
+    r"hash|name|shared|cache_hit|tmem_size|arch|backend_name|warp_size|n_regs|n_spills|num_warps_base"
+    r"|src_\w+|\w+_scratch_\w+|\w+_imprecise_acc_default|default_dot_input_precision"
+)
+# Inductor writes tiles and sizes into a kernel's text.
+_WRITTEN_IN = re.compile(
+    r"^    (?:(\w+) ?: tl\.constexpr = (.{1,60})|([A-Z]{1,2}|stride_\w+|\w+numel) = (\d+))$", re.MULTILINE
+)
+
+
+class Trait(NamedTuple):
+    kind: Kind
+    value: str | None = None  # what is compiled in; None for an argument that is passed at run time
+    type: str | None = None
+    attributes: tuple[str, ...] = ()
+
+
+Traits = dict[str, Trait]
+
+
+@dataclass(frozen=True)
+class Difference:
+    name: str
+    kind: Kind
+    before: str
+    after: str
+
+
+def list_traits(variant: Variant) -> Traits:
+    """What the trace does not tell is left out, and never counts as a difference."""
+    traits: Traits = {}
+    if variant.place is not None:
+        traits |= {p.name: _parameter_trait(p) for p in list_parameters(variant) if p.type or p.constant}
+    if variant.source is not None:
+        written = written_constants(variant.source) if variant.is_inductor else {}
+        traits |= written
+        traits[SOURCE] = Trait("source", source_digest(variant.source, variant.is_inductor))
+    for name, value in variant.metadata.items():
+        if not isinstance(value, dict | list) and not _NO_OPTION.fullmatch(name):
+            traits.setdefault(name, Trait("option", str(value)))
+    if isinstance(variables := variant.metadata.get("env"), dict):
+        traits["(environment)"] = Trait("option", " ".join(f"{k}={v}" for k, v in variables.items()) or "–")
+    if target := describe_target(variant):
+        traits["target"] = Trait("target", target)
+    return traits
+
+
+def differing_names(siblings: Iterable[Traits]) -> list[str]:
+    seen: dict[str, set[Trait]] = {}
+    for traits in siblings:
+        for name, trait in traits.items():
+            seen.setdefault(name, set()).add(trait)
+    return [name for name, traits in seen.items() if len(traits) > 1]
+
+
+def contrast(traits: Sequence[Trait | None]) -> list[str]:
+    """Each trait in words, mentioning only the aspects in which they differ."""
+    passed = [trait for trait in traits if trait and trait.value is None]
+    show_attributes = len({trait.attributes for trait in passed}) > 1
+    show_type = not show_attributes or len({trait.type for trait in passed}) > 1
+    return ["" if trait is None else _in_words(trait, show_type, show_attributes) for trait in traits]
+
+
+def compare(before: Traits, after: Traits) -> list[Difference]:
+    return [
+        Difference(name, _kind_of_change(before[name], trait), *contrast([before[name], trait]))
+        for name, trait in after.items()
+        if before.get(name, trait) != trait
+    ]
+
+
+def describe_target(variant: Variant) -> str | None:
+    """`sm_90` or `gfx942`."""
+    target = variant.metadata.get("target")
+    arch = target.get("arch") if isinstance(target, dict) else None
+    return None if arch is None else f"sm_{arch}" if isinstance(arch, int) else str(arch)
+
+
+@functools.lru_cache(maxsize=256)
+def written_constants(source: SourceText) -> Traits:
+    return {
+        tile or size: Trait("constexpr", setting) if tile else Trait("size", number)
+        for tile, setting, size, number in _WRITTEN_IN.findall(function_text(source))
+    }
+
+
+@functools.lru_cache(maxsize=256)
+def source_digest(source: SourceText, generated: bool) -> str:
+    """Equal for one text; for Inductor, also if only the constants written into it differ."""
+    text = function_text(source)
+    if generated:
+        text = _WRITTEN_IN.sub(r"\1\3", text)
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:6]
+
+
+def _parameter_trait(parameter: Parameter) -> Trait:
+    if parameter.constant is None:
+        return Trait("dtype", None, parameter.type, parameter.attributes)
+    implied: dict[str, Kind] = {} if parameter.declared_constexpr else {"1": "equal to 1", "None": "None"}
+    return Trait(implied.get(parameter.constant, "constexpr"), parameter.constant)
+
+
+def _kind_of_change(before: Trait, after: Trait) -> Kind:
+    if before.value is None and after.value is None:
+        return "dtype" if before.type != after.type else "divisibility"
+    return before.kind if after.value is None else after.kind
+
+
+def _in_words(trait: Trait, show_type: bool, show_attributes: bool) -> str:
+    if trait.value is not None:
+        return "equal to 1" if trait.kind == "equal to 1" else trait.value
+    words = [trait.type or "?"] if show_type else []
+    if show_attributes:
+        others = [name for name in trait.attributes if name != "tt.divisibility=16"]
+        divisible = len(others) < len(trait.attributes)
+        if (trait.type or "").startswith("*"):
+            words.append("16-byte aligned" if divisible else "unaligned")
+        elif divisible or not others:
+            words.append("multiple of 16" if divisible else "no multiple of 16")
+        words += others
+    return ", ".join(words)

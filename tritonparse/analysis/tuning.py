@@ -1,0 +1,163 @@
+"""What an autotuner tried for each key, and what it picked.
+
+Our tracer records each round. For other traces the rounds are rebuilt from the launches: candidates were
+timed on the same arguments, and the pick is the one that then ran on them for real.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from tritonparse.analysis.traits import SOURCE, Traits, contrast, differing_names
+from tritonparse.trace.arguments import describe
+from tritonparse.trace.events import AutotuneRound, Candidate
+from tritonparse.trace.launches import LaunchShape
+from tritonparse.trace.model import Kernel, Variant
+
+Outcome = Literal["picked", "lost", "failed", "never ran", "not recorded"]
+
+
+@dataclass
+class Entrant:
+    variant: Variant | None  # None for a library call, or a configuration that left no compilation
+    outcome: Outcome
+    config: dict[str, str] = field(default_factory=dict)
+    label: str | None = None
+    milliseconds: float | None = None
+    benchmark_launches: int | None = None
+    error: str | None = None
+
+
+@dataclass
+class Tuning:
+    key: dict[str, str]
+    entrants: list[Entrant]
+    recorded: bool  # False: rebuilt from launches, so nothing is timed
+    seconds: float | None = None
+    remembered: bool = False  # the pick came from a cache
+
+    @property
+    def pick(self) -> Entrant | None:
+        return next((entrant for entrant in self.entrants if entrant.outcome == "picked"), None)
+
+    @property
+    def short_key(self) -> dict[str, str]:
+        """The key with its scalars first, as they tell rounds apart in fewer words than tensors do."""
+        return dict(sorted(self.key.items(), key=lambda item: "[" in item[1]))
+
+    @property
+    def margin(self) -> float | None:
+        """How much longer the runner-up took, as a fraction of the pick's time."""
+        pick = self.pick
+        others = [e.milliseconds for e in self.entrants if e is not pick and e.milliseconds]
+        return min(others) / pick.milliseconds - 1 if pick and pick.milliseconds and others else None
+
+
+def list_tunings(
+    kernel: Kernel, traits: Mapping[Variant, Traits], rounds: Iterable[AutotuneRound]
+) -> list[Tuning]:
+    by_hash = {variant.hash: variant for variant in kernel.variants}
+    recorded = [
+        _from_record(record, by_hash)
+        for record in rounds
+        if any(candidate.hash in by_hash for candidate in record.candidates)
+    ]
+    covered = {entrant.variant for tuning in recorded for entrant in tuning.entrants}
+    return recorded + _from_launches([v for v in kernel.variants if v not in covered], traits)
+
+
+def discarded_variants(tunings: Iterable[Tuning]) -> set[Variant]:
+    """Candidates that the program never used. Without a GPU no pick is real, so none is discarded."""
+    entrants = [entrant for tuning in tunings for entrant in tuning.entrants]
+    picked = {entrant.variant for entrant in entrants if entrant.outcome == "picked"}
+    return {
+        variant
+        for variant in (entrant.variant for entrant in entrants)
+        if variant and variant not in picked and not variant.launches and not _is_offline(variant)
+    }
+
+
+def _is_offline(variant: Variant) -> bool:
+    return variant.environment is not None and variant.environment.target is not None
+
+
+def _from_record(record: AutotuneRound, by_hash: Mapping[str, Variant]) -> Tuning:
+    decided = any(candidate.picked for candidate in record.candidates)
+    entrants = [
+        Entrant(
+            by_hash.get(candidate.hash or ""),
+            _recorded_outcome(candidate, decided),
+            {name: str(value) for name, value in candidate.config.items()},
+            candidate.label,
+            candidate.milliseconds,
+            error=candidate.error,
+        )
+        for candidate in record.candidates
+    ]
+    key = {name: str(value) for name, value in record.key.items()}
+    return Tuning(key or {"key": record.autotune_key}, entrants, True, record.duration, record.cache_hit)
+
+
+def _recorded_outcome(candidate: Candidate, decided: bool) -> Outcome:
+    if candidate.picked:
+        return "picked"
+    return "failed" if candidate.error else "lost" if decided else "not recorded"
+
+
+def _from_launches(variants: list[Variant], traits: Mapping[Variant, Traits]) -> list[Tuning]:
+    families: dict[object, list[Variant]] = {}
+    for variant in variants:
+        families.setdefault(_family(variant, traits[variant]), []).append(variant)
+    tunings = []
+    for family in families.values():
+        problems: dict[tuple[tuple[str, str], ...], dict[Variant, LaunchShape]] = {}
+        for variant in family:
+            for shape in variant.log.shapes:
+                if shape.tally.benchmark_launches:
+                    key = _problem(shape, traits[variant])
+                    problems.setdefault(tuple(key.items()), {}).setdefault(variant, shape)
+        idle = [variant for variant in family if not variant.log.tally.total]
+        tunings += [_rebuild(dict(key), timed, idle, traits) for key, timed in problems.items()]
+    return tunings
+
+
+def _family(variant: Variant, traits: Traits) -> object:
+    """Equal for the candidates of one tuner. A template's text changes with its tiles, so it can't count."""
+    is_template = variant.source is not None and "heuristics.template(" in variant.source.code[:40]
+    sizes = tuple((name, trait) for name, trait in traits.items() if trait.kind in ("size", "dtype"))
+    return None if is_template else traits.get(SOURCE), sizes
+
+
+def _problem(shape: LaunchShape, traits: Traits) -> dict[str, str]:
+    written = {name: t.value or "" for name, t in traits.items() if t.kind == "size"}
+    passed = {
+        name: describe(argument)
+        for name, argument in shape.arguments.items()
+        if (name in traits and traits[name].kind != "constexpr") or argument.shape is not None
+    }
+    return written | passed
+
+
+def _rebuild(
+    key: dict[str, str],
+    timed: dict[Variant, LaunchShape],
+    idle: list[Variant],
+    traits: Mapping[Variant, Traits],
+) -> Tuning:
+    picks = [v for v, shape in timed.items() if shape.tally.launches] or [v for v in timed if v.launches]
+    pick = picks[0] if len(picks) == 1 and not _is_offline(picks[0]) else None
+    entrants = [
+        Entrant(
+            variant,
+            "picked" if variant is pick else "lost" if pick else "not recorded",
+            benchmark_launches=shape.tally.benchmark_launches,
+        )
+        for variant, shape in timed.items()
+    ]
+    entrants += [Entrant(variant, "failed" if variant.error else "never ran") for variant in idle]
+    members = [traits[variant] for variant in (*timed, *idle)]
+    for name in differing_names(members):
+        if name != SOURCE:
+            for entrant, text in zip(entrants, contrast([t.get(name) for t in members]), strict=True):
+                entrant.config[name] = text
+    return Tuning(key, entrants, recorded=False)

@@ -1,0 +1,71 @@
+"""`tritonparse report`, and the options that `run` shares with it."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+class RankType(click.ParamType):
+    name = "N|none"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int | str:
+        if str(value).lower() == "none":
+            return "none"
+        if not str(value).isdecimal():
+            self.fail(f"{value!r} is neither a rank nor 'none'", param, ctx)
+        return int(value)
+
+
+_OPTIONS = [
+    click.option(
+        "-o",
+        "--out",
+        required=True,
+        metavar="DIR",
+        type=click.Path(path_type=Path),
+        help="The report's folder.",
+    ),
+    click.option("--title", help="The report's heading.  [default: the source's name]"),
+    click.option(
+        "-j",
+        "--jobs",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="Workers.  [default: the cores, up to 8]",
+    ),
+    click.option("--overwrite", is_flag=True, help="Build in a folder that holds other files. They stay."),
+    click.option("--rank", type=RankType(), metavar="N|none", help="Only this rank.  [default: all]"),
+    click.option(
+        "--kernel-allowlist", metavar="PATTERNS", help="Only these kernels, as in 'matmul*,*attn*'."
+    ),
+]
+
+
+def report_options(function: Command) -> Command:
+    for option in reversed(_OPTIONS):
+        function = option(function)
+    return function
+
+
+def write_report(sources: Sequence[str | Path], **options: Any) -> None:
+    from tritonparse.report import build_report
+    from tritonparse.report.words import one_line
+
+    report = build_report(sources, **options)
+    for warning in report.warnings:
+        click.echo(f"Warning: {one_line(warning)}", err=True)
+    for line in report.digest:
+        click.echo(line)
+    click.echo(f"Open {report.index}")
+
+
+@click.command(epilog="\b\nExample:\n  tritonparse report ./logs -o report")
+@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True, type=click.Path(readable=False))
+@report_options
+def command(sources: tuple[str, ...], **options: Any) -> None:
+    """Build a static HTML report from traces: files, folders or archives, raw or parsed."""
+    write_report(sources, **options)

@@ -1,0 +1,48 @@
+"""Ranking what deserves the reader's attention."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from tritonparse.analysis.finding import Severity
+from tritonparse.report.entries import KernelEntry, VariantEntry
+from tritonparse.report.findings import LinkedFinding
+
+
+@dataclass
+class Concern:
+    """A variant's findings. Variants of a kernel with the same faults on the same lines make one concern."""
+
+    kernel: KernelEntry
+    entry: VariantEntry
+    findings: list[LinkedFinding]
+    alike: list[VariantEntry] = field(default_factory=list)
+
+    @property
+    def severity(self) -> Severity:
+        return self.findings[0].finding.severity
+
+
+def rank_concerns(kernels: Iterable[KernelEntry]) -> list[Concern]:
+    concerns: dict[object, Concern] = {}
+    for kernel in kernels:
+        for entry in sorted(kernel.variants.values(), key=lambda entry: -entry.variant.launches):
+            if findings := entry.findings:
+                key = (
+                    kernel,
+                    frozenset((f.finding.rule, f.finding.severity, f.finding.line) for f in findings),
+                )
+                if key in concerns:
+                    concerns[key].alike.append(entry)
+                else:
+                    concerns[key] = Concern(kernel, entry, findings)
+    return sorted(concerns.values(), key=lambda c: (c.findings[0].gravity, -c.entry.variant.launches))
+
+
+def list_unchecked(kernels: Iterable[KernelEntry]) -> dict[str, dict[str, int]]:
+    """For each reason, the rules that it kept from running, and on how many variants."""
+    unchecked: dict[str, dict[str, int]] = {}
+    for entry in (e for kernel in kernels for e in kernel.variants.values() if not e.discarded):
+        for rule, reason in entry.result.facts.not_checked.items():
+            rules = unchecked.setdefault(reason, {})
+            rules[rule] = rules.get(rule, 0) + 1
+    return unchecked

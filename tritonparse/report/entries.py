@@ -1,0 +1,53 @@
+"""Kernels and variants as the report knows them once their pages are written."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from tritonparse.analysis.origins import Origin
+from tritonparse.analysis.study import KernelStudy
+from tritonparse.report.findings import LinkedFinding
+from tritonparse.report.variant_page import VariantResult
+from tritonparse.trace.model import Kernel, Variant
+
+
+@dataclass(eq=False)
+class VariantEntry:
+    variant: Variant
+    folder: str  # relative to the report
+    stem: str
+    settings: dict[str, str]
+    discarded: bool
+    origin: Origin | None
+    result: VariantResult
+
+    @property
+    def file(self) -> str:
+        return f"{self.stem}.html"
+
+    @property
+    def page(self) -> str:
+        return f"{self.folder}/{self.file}"
+
+    @property
+    def findings(self) -> list[LinkedFinding]:
+        """A fault in a candidate that the autotuner discarded harms nobody."""
+        return [] if self.discarded else self.result.findings
+
+    @property
+    def severities(self) -> Counter[str]:
+        return Counter(linked.finding.severity for linked in self.findings)
+
+
+@dataclass(eq=False)
+class KernelEntry:
+    study: KernelStudy
+    folder: str
+    variants: dict[Variant, VariantEntry]
+
+    @property
+    def kernel(self) -> Kernel:
+        return self.study.kernel
+
+    @property
+    def page(self) -> str:
+        return f"{self.folder}/index.html"

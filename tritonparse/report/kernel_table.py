@@ -1,0 +1,113 @@
+"""The index's table of kernels, in groups by rank and by Inductor graph."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from tritonparse.analysis.causes import compile_seconds
+from tritonparse.analysis.origins import Origin
+from tritonparse.analysis.resources import ResourceUsage
+from tritonparse.report.entries import KernelEntry, VariantEntry
+from tritonparse.trace.frames import short_path
+from tritonparse.trace.launches import LaunchLog, Tally
+from tritonparse.trace.selection import describe_ranks
+
+# Ranks that did the same share a group. With more kinds of rank than this, all share one.
+RANK_GROUP_LIMIT = 8
+
+Ranks = frozenset[int | None]
+
+
+@dataclass
+class KernelRow:
+    """A kernel's part in one group."""
+
+    kernel: KernelEntry
+    entries: list[VariantEntry] = field(default_factory=list)
+    tally: Tally = field(default_factory=Tally)
+    origin: Origin | None = None
+
+    @property
+    def used(self) -> list[VariantEntry]:
+        return [entry for entry in self.entries if not entry.discarded] or self.entries
+
+    @property
+    def resources(self) -> list[ResourceUsage]:
+        return [entry.result.facts.resources for entry in self.used]
+
+    @property
+    def severities(self) -> Counter[str]:
+        return sum((entry.severities for entry in self.entries), Counter())
+
+    @property
+    def compile_seconds(self) -> float | None:
+        return compile_seconds(entry.variant for entry in self.entries)
+
+    @property
+    def place(self) -> str | None:
+        """The line that a reader would look up: the model's for Inductor, else the kernel's own."""
+        if self.origin:
+            lines = self.origin.model_lines
+            return f"{short_path(lines[0].filename)}:{lines[0].line}" if lines else None
+        source = next((entry.variant.source for entry in self.entries if entry.variant.source), None)
+        if source is None or not source.file_path:
+            return None
+        path = source.file_path if self.kernel.kernel.qualifier else short_path(source.file_path)
+        return f"{path}:{source.function_start_line or source.start_line}"
+
+
+@dataclass
+class KernelGroup:
+    label: str | None
+    rows: list[KernelRow]
+
+
+def group_kernels(kernels: list[KernelEntry]) -> list[KernelGroup]:
+    groups = []
+    for rank_label, ranks in _classify_ranks(kernels):
+        by_graph: dict[str, dict[KernelEntry, KernelRow]] = {}
+        for kernel in kernels:
+            _add_rows(by_graph, kernel, ranks)
+        for graph in sorted(by_graph, key=lambda label: (len(label), label)):
+            graph_label = graph or ("written by hand" if len(by_graph) > 1 else None)
+            label = " · ".join(part[0].upper() + part[1:] for part in (rank_label, graph_label) if part)
+            groups.append(KernelGroup(label or None, list(by_graph[graph].values())))
+    return groups
+
+
+def _add_rows(by_graph: dict[str, dict[KernelEntry, KernelRow]], kernel: KernelEntry, ranks: Ranks) -> None:
+    def row_for(origin: Origin | None, log: LaunchLog) -> KernelRow:
+        # Inductor's compile threads don't know their graph, but a sibling may.
+        graph = origin and (origin.graph or (next(iter(known)) if len(known) == 1 else None))
+        label = "" if origin is None else f"graph {graph}" if graph else "torch.compile, graph not recorded"
+        row = by_graph.setdefault(label, {}).setdefault(kernel, KernelRow(kernel))
+        if origin and (row.origin is None or (origin.model_lines and not row.origin.model_lines)):
+            row.origin = origin
+        for rank in ranks.intersection(log.ranks):
+            row.tally.add(log.ranks[rank])
+        return row
+
+    known = {origin.graph for origin in kernel.study.origins.values() if origin.graph}
+    for variant, entry in kernel.variants.items():
+        if not ranks.isdisjoint(variant.ranks):
+            row_for(entry.origin, variant.log).entries.append(entry)
+    if not ranks.isdisjoint(kernel.kernel.unattributed.ranks):
+        row_for(kernel.study.origins.get(None), kernel.kernel.unattributed)
+
+
+def _classify_ranks(kernels: Iterable[KernelEntry]) -> list[tuple[str | None, Ranks]]:
+    work: dict[int | None, list[tuple[str, int]]] = {}
+    for kernel in (entry.kernel for entry in kernels):
+        parts = [(v.hash, v.log, v.ranks) for v in kernel.variants]
+        for name, log, ranks in (*parts, (kernel.name, kernel.unattributed, set(kernel.unattributed.ranks))):
+            for rank in ranks:
+                work.setdefault(rank, []).append((name, log.ranks.get(rank, Tally()).launches))
+    numbered = sorted(rank for rank in work if rank is not None)
+    classes: dict[tuple[tuple[str, int], ...], list[int]] = {}
+    for rank in numbered:
+        classes.setdefault(tuple(work[rank]), []).append(rank)
+    members = list(classes.values()) if len(classes) <= RANK_GROUP_LIMIT else [numbered]
+    groups: list[tuple[str | None, Ranks]] = [(describe_ranks(ranks), frozenset(ranks)) for ranks in members]
+    if None in work:
+        groups.append(("no rank" if groups else None, frozenset([None])))
+    return groups

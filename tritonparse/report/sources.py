@@ -1,0 +1,123 @@
+"""The Python text that a page shows: a kernel, and as much of the functions it calls as the trace holds."""
+
+import html
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from markupsafe import Markup
+
+from tritonparse.analysis.finding import Finding
+from tritonparse.analysis.parameters import definition_line
+from tritonparse.report.highlight import highlight_python
+from tritonparse.trace.events import SourceText
+from tritonparse.trace.frames import is_machinery
+from tritonparse.trace.model import Variant
+
+# Inductor's decorators hold kilobytes of settings; longer ones than this are folded.
+_DECORATOR_LIMIT = 800
+_WORD = re.compile(r"\w+")
+
+
+@dataclass
+class SourceLine:
+    number: int
+    html: Markup | None  # None: the trace does not hold its text
+    anchor: str = ""
+    link_class: str = ""
+    counts: Markup = field(default_factory=Markup)
+    findings: list[Finding] = field(default_factory=list)
+    after_gap: bool = False
+
+
+@dataclass
+class SourceFile:
+    path: str
+    lines: list[SourceLine]
+    decorators: str = ""  # folded, and left out of `lines`
+
+    @property
+    def is_library(self) -> bool:
+        return is_machinery(self.path)
+
+
+def show_kernel(source: SourceText, *, whole_file: bool = False) -> SourceFile:
+    texts = _lines_of(source)
+    first, last = source.start_line, source.start_line + len(texts) - 1
+    if not whole_file:
+        first, last = source.function_start_line or first, source.function_end_line or last
+    decorators = "\n".join(_excerpt(source, first, definition_line(source) - 1))
+    if len(decorators) <= _DECORATOR_LIMIT or (whole_file and source.function_start_line):
+        return SourceFile(source.file_path, _highlighted(source, first, last))
+    return SourceFile(source.file_path, _highlighted(source, definition_line(source), last), decorators)
+
+
+def add_lines(file: SourceFile, wanted: Iterable[int], texts: list[SourceText]) -> None:
+    """Add these lines: the user's with their whole function, a library's alone."""
+    lines = {line.number: line for line in file.lines}
+    for number in sorted(wanted):
+        if number in lines:
+            continue
+        text = next((t for t in texts if 0 <= number - t.start_line < len(_lines_of(t))), None)
+        if text is None:
+            lines[number] = SourceLine(number, None)
+            continue
+        span = (number, number) if file.is_library else _enclosing_function(text, number)
+        for line in _highlighted(text, *span):
+            lines.setdefault(line.number, line)
+    file.lines = [lines[number] for number in sorted(lines)]
+    for previous, line in zip(file.lines, file.lines[1:], strict=False):
+        line.after_gap = line.number != previous.number + 1
+
+
+class KernelSources:
+    """A kernel that calls another has its callee's text in that kernel's record, if nowhere else."""
+
+    def __init__(self, variants: Iterable[Variant]) -> None:
+        # By trace file: another run may have had another text at the same path.
+        self._by_name: dict[object, dict[str, dict[SourceText, None]]] = {}
+        for variant in variants:
+            if variant.place and variant.source and not variant.is_inductor:
+                names = self._by_name.setdefault(variant.place.file, {})
+                names.setdefault(variant.name, {})[variant.source] = None
+
+    def named_by(self, variant: Variant) -> tuple[SourceText, ...]:
+        if not variant.place or not variant.source or variant.is_inductor:
+            return ()
+        names = self._by_name[variant.place.file]
+        mentioned = sorted((names.keys() & _WORD.findall(variant.source.code)) - {variant.name})
+        return tuple(source for name in mentioned if len(names[name]) == 1 for source in names[name])
+
+
+def _lines_of(source: SourceText) -> list[str]:
+    return source.code.removesuffix("\n").split("\n")
+
+
+def _excerpt(source: SourceText, first: int, last: int) -> list[str]:
+    return _lines_of(source)[max(first - source.start_line, 0) : max(last - source.start_line + 1, 0)]
+
+
+def _highlighted(source: SourceText, first: int, last: int) -> list[SourceLine]:
+    texts = _excerpt(source, first, last)
+    code = "\n".join(texts)
+    # Pygments reads about 1 MB a second, and less on text that is not Python.
+    marked = highlight_python(code) if len(code) < 200_000 else [html.escape(text) for text in texts]
+    numbers = range(max(first, source.start_line), last + 1)
+    return [SourceLine(n, Markup(markup)) for n, markup, _ in zip(numbers, marked, texts, strict=False)]
+
+
+def _enclosing_function(source: SourceText, number: int) -> tuple[int, int]:
+    lines = _lines_of(source)
+    at = number - source.start_line
+    first = next((i for i in range(at, -1, -1) if lines[i].lstrip().startswith("def ")), at)
+    depth, last = _indent(lines[first]), at
+    for index in range(at + 1, len(lines)):
+        text = lines[index].strip()
+        if text and _indent(lines[index]) <= depth and not text.startswith((")", "#")):
+            break
+        last = index if text else last
+    return source.start_line + first, source.start_line + last
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())

@@ -1,0 +1,59 @@
+"""The one Jinja environment. It escapes everything; only our own markup and assets are marked safe."""
+
+import functools
+import re
+from typing import Any
+
+import jinja2
+from markupsafe import Markup, escape
+
+from tritonparse import __version__, assets
+from tritonparse.report import words
+from tritonparse.trace import arguments, frames
+
+_CODE = re.compile(r"`([^`]+)`")
+
+
+def render(template: str, **context: Any) -> str:
+    return _environment().get_template(template).render(context)
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(assets.TEMPLATES),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        auto_reload=False,
+    )
+    environment.globals.update(version=__version__, script=_script)
+    environment.filters.update(
+        count_of=words.count,
+        duration=words.duration,
+        figure=words.figure,
+        metric=words.metric,
+        percent=words.percent,
+        series=words.series,
+        shorten=words.shorten,
+        size=words.size,
+        number="{:,}".format,
+        describe=arguments.describe,
+        short_path=frames.short_path,
+        prose=_prose,
+    )
+    return environment
+
+
+@functools.cache
+def _script(name: str) -> Markup:
+    """A script to inline, as mail filters refuse a zip with a .js file. Comments stay in the repository."""
+    lines = (line.strip() for line in (assets.STATIC / f"{name}.js").read_text(encoding="utf-8").split("\n"))
+    return Markup("\n".join(line for line in lines if line and not line.startswith("//")))
+
+
+def _prose(text: str) -> Markup:
+    """Text in which `backticks` mark code."""
+    return Markup(_CODE.sub(r"<code>\1</code>", str(escape(text))))

@@ -1,0 +1,61 @@
+"""Numbers and phrases as pages, summaries and the terminal spell them."""
+
+import re
+from collections.abc import Iterable
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+
+def count(number: int, singular: str, plural: str | None = None) -> str:
+    return f"{number:,} {singular if number == 1 else plural or singular + 's'}"
+
+
+def figure(value: float) -> str:
+    """Three significant digits, and never an exponent for everyday sizes."""
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def size(byte_count: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if byte_count < 1024:
+            return f"{figure(byte_count)} {unit}"
+        byte_count /= 1024
+    return f"{figure(byte_count)} TiB"
+
+
+def metric(value: float, unit: str) -> str:
+    for prefix in ("", "k", "M", "G", "T"):
+        if value < 999.5:
+            return f"{figure(value)} {prefix}{unit}"
+        value /= 1000
+    return f"{figure(value)} P{unit}"
+
+
+def duration(seconds: float) -> str:
+    if seconds >= 120:
+        return f"{figure(seconds / 60)} min"
+    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
+    return f"{figure(seconds * scale)} {unit}"
+
+
+def percent(fraction: float) -> str:
+    return f"{fraction:.1%}" if 0 < abs(fraction) < 0.1 else f"{fraction:.0%}"
+
+
+def series(items: Iterable[str], limit: int = 4) -> str:
+    """`a, b and c`, or `a, b, c, d and 9 more`."""
+    names = list(items)
+    if len(names) > limit + 1:
+        names[limit:] = [f"{len(names) - limit} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def one_line(text: str) -> str:
+    """Text from a trace with its control characters spelled out, so that it can't steer a terminal."""
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+
+
+def shorten(text: str, length: int) -> str:
+    """Both ends, since an Inductor name ends in the number that tells it apart."""
+    tail = length // 3
+    return text if len(text) <= length else f"{text[: length - tail - 1]}…{text[-tail:]}"
