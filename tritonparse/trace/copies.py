@@ -47,7 +47,6 @@ def _agree(first: object, second: object) -> bool:
 
 
 def _may_be_parsed_from_the_same(parsed: TraceFile, other: TraceFile) -> bool:
-    """A parsed file is named after only one of the processes that went into it."""
     siblings = other.parsed and other.folder == parsed.folder
     return _agree(parsed.rank, other.rank) and not siblings
 

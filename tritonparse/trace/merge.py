@@ -31,6 +31,7 @@ class Merger:
         self._files = 0
         self._lines_before = 0
         self._environment: events.Environment | None = None
+        self._file_environments: dict[TraceFile, events.Environment] = {}
         self._damaged: Counter[str] = Counter()
         self._resources: dict[str, events.Resources] = {}
         self._replayed: Counter[str] = Counter()
@@ -68,6 +69,8 @@ class Merger:
             if count > WARNINGS_PER_FILE:
                 self.trace.warnings.append(f"{name}: {count - WARNINGS_PER_FILE} more damaged lines skipped")
         for variant in self.variants.values():
+            if variant.place and not variant.environment:  # a parsed file has it at its end
+                variant.environment = self._file_environments.get(variant.place.file)
             variant.resources = self._resources.get(variant.hash)
             variant.log.replayed = self._replayed[variant.hash]
             variant.log.close()
@@ -106,6 +109,7 @@ class Merger:
                     f"{place}: trace format {record.format} is newer than {FORMAT}; upgrade tritonparse"
                 )
             self._environment = record
+            self._file_environments.setdefault(place.file, record)
             _append_new(self.trace.environments, record)
         elif isinstance(record, events.Resources):
             known = {

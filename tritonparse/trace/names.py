@@ -72,6 +72,10 @@ def is_named_as_trace(name: str) -> bool:
     return base.lower().startswith(TRACE_PREFIX) or _GRAPH_FILE.match(base[:255]) is not None
 
 
+def is_named_as_parsed(base: str) -> bool:
+    return "_mapped." in base or _GRAPH_FILE.match(base[:255]) is not None
+
+
 def is_unrelated_file(name: str) -> bool:
     """Whether a file that a search has come upon is not even worth opening."""
     base = name.rpartition("/")[2]

@@ -1,7 +1,7 @@
 """The first pass: from what the user passed to a `Trace`."""
 
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from tritonparse.errors import TraceError
@@ -22,17 +22,18 @@ def open_trace(
     rank: Rank | None = None,
     kernel_allowlist: Patterns | None = None,
     workers: Workers | None = None,
+    skip: Collection[Path] = (),
 ) -> Trace:
     """Read raw or parsed traces from files, folders and archives.
 
     `rank` is a number, or "none" for the files written without one; the default is all ranks.
     `kernel_allowlist` holds comma-separated shell patterns. Damage that can be skipped is listed in
-    `Trace.warnings`; anything else raises `TraceError`.
+    `Trace.warnings`; anything else raises `TraceError`. A search of a folder passes over the files in `skip`.
     """
     scratch = tempfile.TemporaryDirectory(prefix="tritonparse-")
     trace = Trace(_scratch=scratch)
     try:
-        found = find_files(sources, Path(scratch.name))
+        found = find_files(sources, Path(scratch.name), skip=skip)
         trace.warnings.extend(found.warnings)
         files = attribute_ranks(found.files)
         trace.files = select_rank(files, rank)

@@ -3,18 +3,18 @@
 import bz2
 import lzma
 import re
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import zstandard
+from zlib_ng import zlib_ng as zlib
 
 from tritonparse.trace.limits import MIB, Budget
 
 CHUNK_BYTES = MIB
 _LOST_LINE = b"?\n"  # ends the line that damage has hit, so that it is reported and the next one is whole
-_INFLATE_ERRORS = (zlib.error, zstandard.ZstdError, lzma.LZMAError, OSError)
+_INFLATE_ERRORS: tuple[Any, ...] = (zlib.error, zstandard.ZstdError, lzma.LZMAError, OSError)
 
 
 class DamageError(Exception):

@@ -106,7 +106,8 @@ class Unpacker:
             parsed = copy.parsed
             self.warnings += [copy.warning] if copy.warning else []
         said = names.split_name(f"{origin.rank_folder}/{origin.name.rpartition('/')[2]}")
-        self.files.append(TraceFile(origin.name, path, origin.folder, said.rank, said.pid, said.host, parsed))
+        pid = None if parsed else said.pid  # a parsed file is named after only one of its processes
+        self.files.append(TraceFile(origin.name, path, origin.folder, said.rank, pid, said.host, parsed))
         return None
 
     def _add_members(self, members: Iterator[archives.Member], origin: Origin) -> None:

@@ -1,14 +1,18 @@
-"""Which part of the model each Inductor kernel computes, from the comments in Inductor's own output."""
+"""Which part of the model each Inductor kernel computes, from the comments in Inductor's own output.
+
+The tracer and the reader of PyTorch's logs share this, so it needs only the standard library.
+"""
 
 import re
 from typing import NamedTuple
 
 # "# kernel path: /cache/yr/cyri….py", more comment lines, then "triton_poi_… = async_compile.triton("
-_KERNEL = re.compile(r"^# kernel path: (.+)\n((?:#.*\n|\n)*)(\w+) = async_compile\.", re.MULTILINE)
-_SUMMARY = re.compile(r"Source Nodes: \[(.*)\], Original ATen: \[(.*)\]")
+_KERNEL_START = "\n# kernel path: "
+_KERNEL = re.compile(r"(.+)\n((?:#.*\n|\n)*)(\w+) = async_compile\.")
+_SUMMARY = re.compile(r"^# [\w ]{0,40}Source Nodes: \[([^\]\n]*)\], Original ATen: \[(.*)\]", re.MULTILINE)
 # "#   %mean : Tensor "f32[4]"[num_users=1] = call_function[target=…"; the inputs are a `PlaceHolder`.
 _COMPUTED_NODE = re.compile(r"^#\s+%(\w+) : .*?= call_\w+\[", re.MULTILINE)
-_MODEL_LINE = re.compile(r"\s*# File: (.+?):(\d+) in (\S+), code: ?(.*)")
+_MODEL_LINE = re.compile(r"\s*# File: (.{1,4096}?):(\d{1,9}) in (\S{1,500}), code: ?(.*)")
 _ASSIGNMENT = re.compile(r"\s*(\w+)(?::| =) ")
 
 
@@ -23,7 +27,8 @@ def kernel_origins(wrapper_code: str, post_grad_graph: str) -> list[dict[str, ob
     """One `KernelOrigin` for each kernel that `wrapper_code` defines."""
     lines = _model_lines(post_grad_graph)
     origins: dict[str, dict[str, object]] = {}
-    for path, comments, name in _KERNEL.findall(wrapper_code):
+    blocks = f"\n{wrapper_code}".split(_KERNEL_START)[1:]
+    for path, comments, name in (kernel.groups() for kernel in map(_KERNEL.match, blocks) if kernel):
         summary = _SUMMARY.search(comments)
         used = dict.fromkeys(lines[node] for node in _COMPUTED_NODE.findall(comments) if node in lines)
         origins[path] = {
