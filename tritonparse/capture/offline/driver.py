@@ -23,7 +23,7 @@ class OfflineDriver:
         self.chip = chip
         self.offline_target = chip.target
         self.interprets = interprets
-        self.on_skip: Callable[[], None] = lambda: None  # a launch left its outputs unwritten
+        self.on_skip: Callable[[], object] = lambda: None  # a launch left its outputs unwritten
         self._tuning = threading.local()
         self._uninterpretable: set[str] = set()
 

@@ -1,0 +1,177 @@
+"""Running a Python program, unmodified, with a tracer in each of its processes."""
+
+import contextlib
+import importlib.util
+import itertools
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tritonparse.capture.offline import parse_target
+from tritonparse.capture.program_start import SKIPPED_A_KERNEL, USED_TORCH_COMPILE, VARIABLE, Orders
+from tritonparse.errors import OutputError, TraceError, TritonParseError
+from tritonparse.trace.names import TRACE_PREFIX
+
+_BOOT = Path(__file__).resolve().parent / "boot"
+_GPU_DEVICES = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
+_INTERRUPT_GRACE_SECONDS = 2.0
+
+
+@dataclass(frozen=True)
+class Program:
+    arguments: Sequence[str]  # as they would follow `python`
+    targets: Sequence[str] = ()  # it runs once for each; with none, once, on the GPU
+    interpret: bool = False
+
+
+@dataclass
+class _Outcome:
+    status: int = 0
+    interrupted: bool = False
+
+
+def trace_program(
+    program: Program, trace_dir: Path | None, report: Callable[[Path], object], tell: Callable[[str], object]
+) -> int:
+    """Run `program`, then hand its trace to `report`. Returns the program's exit status.
+
+    Without `trace_dir`, the trace is removed once it has been reported. `tell` gets messages for the user.
+    """
+    if importlib.util.find_spec("triton") is None:
+        raise TritonParseError(f"Triton is not installed for {sys.executable}; the extra [trace] installs it")
+    targets = list(dict.fromkeys(parse_target(target).target for target in program.targets))
+    folder = _trace_folder(trace_dir, tell)
+    disposable = trace_dir is None
+    try:
+        with tempfile.TemporaryDirectory(prefix="tritonparse-notes-") as notes:
+            status = _run_for_each(program, targets, folder, notes, tell)
+            noted = set(os.listdir(notes))
+        try:
+            if not _has_trace(folder):
+                raise TraceError(_why_empty(status, targets, noted))
+            disposable = False
+            report(folder)
+            disposable = trace_dir is None
+        except TritonParseError as error:
+            if status == 0:
+                raise
+            tell(f"Error: {error}")  # the program's own status is the one to pass on
+        finally:
+            if status and SKIPPED_A_KERNEL in noted and not program.interpret:
+                tell("Kernels were compiled but skipped, so their outputs are arbitrary. If the program")
+                tell("failed for that reason, add --interpret to compute them on the CPU.")
+    finally:
+        if disposable:
+            shutil.rmtree(folder, ignore_errors=True)
+        elif _has_trace(folder):
+            tell(f"The trace is in {folder}")
+    return status
+
+
+def _trace_folder(trace_dir: Path | None, tell: Callable[[str], object]) -> Path:
+    if trace_dir is None:
+        return Path(tempfile.mkdtemp(prefix="tritonparse-trace-"))
+    folder = trace_dir.absolute()
+    try:
+        if _has_trace(folder):
+            folder = next(new for n in itertools.count(2) if not (new := folder / f"run-{n}").exists())
+            tell(f"{trace_dir} holds an earlier trace; this one goes into {folder.name} below it.")
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise OutputError(f"cannot write the trace to {trace_dir}: {error.strerror}") from error
+    return folder
+
+
+def _has_trace(folder: Path) -> bool:
+    return any(file.stat().st_size for file in folder.glob(f"{TRACE_PREFIX}*"))
+
+
+def _why_empty(status: int, targets: Sequence[str], noted: set[str]) -> str:
+    message = "no report: the program compiled and launched no Triton kernel"
+    if USED_TORCH_COMPILE in noted:
+        return f"{message}; torch.compile generates them only on a GPU"
+    if not targets and not any(map(os.path.exists, _GPU_DEVICES)):
+        return f"{message}. This machine has no GPU; to compile without one, add --target cuda:90"
+    return f"{message} before it failed" if status else message
+
+
+def _run_for_each(
+    program: Program, targets: Sequence[str], folder: Path, notes: str, tell: Callable[[str], object]
+) -> int:
+    status = 0
+    runs: Sequence[str | None] = targets
+    for target in runs or [None]:
+        if target is not None:
+            kernels = "interpreted on the CPU" if program.interpret else "skipped"
+            tell(f"Compiling for {target} without a GPU: kernels are {kernels}, and no timing is real.")
+        outcome = _run(program.arguments, Orders(str(folder), notes, target, program.interpret))
+        if outcome.status:
+            tell(f"The program {_describe_end(outcome.status)}.")
+        # As a shell reports a death by signal.
+        status = status or (128 - outcome.status if outcome.status < 0 else outcome.status)
+        if outcome.interrupted:
+            break
+    return status
+
+
+def _describe_end(status: int) -> str:
+    return (
+        f"was ended by signal {-status} ({signal.strsignal(-status)})"
+        if status < 0
+        else f"exited with status {status}"
+    )
+
+
+def _run(arguments: Sequence[str], orders: Orders) -> _Outcome:
+    path = os.pathsep.join(filter(None, [str(_BOOT), os.environ.get("PYTHONPATH")]))
+    environment = {**os.environ, "PYTHONPATH": path, VARIABLE: json.dumps(orders)}
+    if orders.target is not None:
+        environment |= {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": ""}
+        environment.pop("TRITON_INTERPRET", None)  # it would compile nothing
+    outcome = _Outcome()
+    with (
+        subprocess.Popen([sys.executable, *arguments], env=environment, close_fds=False) as child,
+        _signals_passed_on(child, outcome),
+    ):
+        outcome.status = child.wait()
+    return outcome
+
+
+@contextlib.contextmanager
+def _signals_passed_on(child: "subprocess.Popen[bytes]", outcome: _Outcome) -> Iterator[None]:
+    """The program decides what a signal means. We outlive it, to report what it did so far."""
+
+    def receive(number: int, _frame: object) -> None:
+        outcome.interrupted = True
+        if number != signal.SIGINT:
+            child.send_signal(number)
+        elif not _in_foreground():
+            # The program may have got it too, as one of our group; a second would cut its clean-up short.
+            timer = threading.Timer(_INTERRUPT_GRACE_SECONDS, child.send_signal, [number])
+            timer.daemon = True
+            timer.start()
+
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    previous = {number: signal.signal(number, receive) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+def _in_foreground() -> bool:
+    """If so, the terminal has sent Ctrl-C to the program as well."""
+    for descriptor in (0, 1, 2):
+        with contextlib.suppress(OSError):
+            return os.tcgetpgrp(descriptor) == os.getpgrp()
+    return False

@@ -1,0 +1,78 @@
+"""`tritonparse run`."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tritonparse.cli.report import report_options, write_report
+from tritonparse.errors import TritonParseError
+
+_EXAMPLES = """\b
+Examples:
+  tritonparse run -o report train.py --steps 3
+  tritonparse run --target cuda:90 --target hip:gfx942 -o report kernels.py
+  tritonparse run -o report -m pytest tests/test_kernels.py"""
+
+
+def _split_targets(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> list[str]:
+    from tritonparse.capture.offline import parse_target
+
+    try:
+        return [parse_target(text).target for value in values for text in value.split(",")]
+    except TritonParseError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+@click.command(epilog=_EXAMPLES, context_settings={"allow_interspersed_args": False})
+@click.option(
+    "--target",
+    "targets",
+    multiple=True,
+    metavar="CHIP",
+    callback=_split_targets,
+    help="Compile for this chip without a GPU, as in cuda:90 or hip:gfx942. Can be repeated.",
+)
+@click.option("--interpret", is_flag=True, help="With --target: compute the kernels' outputs on the CPU.")
+@click.option("--trace-dir", metavar="DIR", type=click.Path(path_type=Path), help="Keep the trace here.")
+@report_options
+@click.option("-m", "is_module", is_flag=True, help="SCRIPT names a module, as with python -m.")
+@click.argument("script")
+@click.argument("arguments", metavar="[ARG]...", nargs=-1, type=click.UNPROCESSED)
+def command(
+    targets: list[str],
+    interpret: bool,
+    trace_dir: Path | None,
+    is_module: bool,
+    script: str,
+    arguments: tuple[str, ...],
+    **options: Any,
+) -> None:
+    """Trace a Python program, its child processes included, and build its report, also if it fails.
+
+    Options go before SCRIPT; all that follows it is passed to the program.
+    """
+    from tritonparse.capture.program import Program, trace_program
+    from tritonparse.report import check_destination
+
+    if interpret and not targets:
+        raise click.UsageError("--interpret needs --target")
+    if not is_module and not os.path.exists(script):
+        hint = (
+            "; name the script alone, without `python`"
+            if os.path.basename(script).startswith("python")
+            else ""
+        )
+        raise click.ClickException(f"{script}: no such file{hint}")
+    check_destination(options["out"], options["overwrite"])
+    # The folder was fit to use. Whatever the program or its trace adds to it meanwhile just stays.
+    options |= {"overwrite": True, "title": options["title"] or Path(script).name}
+    program = Program([*(["-m"] if is_module else ["--"]), script, *arguments], targets, interpret)
+    status = trace_program(
+        program,
+        trace_dir,
+        report=lambda folder: write_report([folder], **options),
+        tell=lambda message: click.echo(message, err=True),
+    )
+    raise click.exceptions.Exit(status)
