@@ -15,6 +15,9 @@ COMMANDS = {
     "info": "List the kernels and launches in a trace.",
     "parse": "Write the parsed files of TritonParse 0.6.",
     "reproduce": "Write a standalone script that replays a launch.",
+    "diff": "Compare compilations, or two whole traces.",
+    "bisect": "Find the commit or release that made a kernel worse.",
+    "compat-build": "Find which Triton commits build with which LLVM.",
 }
 
 
@@ -25,7 +28,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name.replace('-', '_')}").command
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
