@@ -25,3 +25,39 @@ def pytest_runtest_setup(item):
         if os.environ.get("CI"):
             pytest.fail("Triton is not installed")
         pytest.skip("needs Triton, which is released for Linux only")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """For one module only: Playwright's event loop would get in the way of other tests."""
+    from playwright.sync_api import sync_playwright
+
+    from tests.chromium import MISSING, find_chromium
+
+    chromium = find_chromium()
+    if chromium is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(MISSING)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a page, or a URL, in a fresh browser context. An error in a script fails the test."""
+    contexts, errors = [], []
+
+    def open_page(target, fragment="", *, scripts=True, width=1280, **options):
+        contexts.append(
+            browser.new_context(
+                java_script_enabled=scripts, viewport={"width": width, "height": 800}, **options
+            )
+        )
+        page = contexts[-1].new_page()
+        page.on("pageerror", errors.append)
+        page.goto((target if isinstance(target, str) else target.as_uri()) + fragment)
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert errors == []

@@ -1,0 +1,44 @@
+PYTHON ?= python3
+# The PyTorch release that the tests are written against.
+TORCH ?= torch==2.13.0
+
+# The reader alone, and everything that tracing and the tests need.
+READER := .venv-reader/bin
+DEV := .venv/bin
+
+.PHONY: demo trace-demo test lint format browser clean
+
+demo: .venv-reader/installed
+	$(READER)/tritonparse report examples/recording -o build/demo --title "tritonparse demo"
+
+trace-demo: .venv/installed
+	$(DEV)/tritonparse run --target cuda:90 -o build/trace-demo --title "Compiled without a GPU" examples/demo.py
+
+test: .venv/installed browser
+	$(DEV)/python -m pytest -n auto --maxprocesses 8 --dist loadfile $(ARGS)
+
+lint: .venv/installed
+	$(DEV)/ruff check .
+	$(DEV)/ruff format --check .
+	$(DEV)/mypy
+	$(DEV)/lint-imports
+
+format: .venv/installed
+	$(DEV)/ruff check --fix .
+	$(DEV)/ruff format .
+
+browser: .venv/installed
+	@$(DEV)/python -m tests.chromium
+
+clean:
+	rm -rf .venv .venv-reader .venv-extra build
+
+.venv-reader/installed: pyproject.toml
+	$(PYTHON) -m venv .venv-reader
+	$(READER)/python -m pip install --quiet --disable-pip-version-check -e .
+	touch $@
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(DEV)/python -m pip install --quiet --disable-pip-version-check -e ".[dev,trace,clp]" "$(TORCH)"
+	touch $@
