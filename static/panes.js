@@ -79,6 +79,7 @@
     pane.element.querySelector(".total").hidden = Boolean(count);
     pane.stepper.firstChild.textContent = `${pane.at + 1} of ${count}`;
     pane.opcodes.hidden = !chosen;
+    pane.opcodes.previousElementSibling.hidden = Boolean(chosen);
     if (!chosen || !isShown(pane)) return;
     pane.opcodes.title = pane.opcodes.textContent = countOpcodes(pane.matches) || "No code in this stage.";
     drawTicks(pane);

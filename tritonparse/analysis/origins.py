@@ -106,7 +106,7 @@ def _join(
 
 
 def _direction(stacks: list[tuple[Frame, ...]]) -> str | None:
-    """The innermost of PyTorch's own frames decides, since a backward pass shows the model's `forward` too."""
+    """PyTorch's innermost frame decides, since a backward pass shows the model's `forward` too."""
     frames = (frame for stack in stacks for frame in reversed(stack))
     inside = (f for f in frames if f.filename.endswith(("/runtime_wrappers.py", "/compile_fx.py")))
     return next((_DIRECTIONS[frame.name] for frame in inside if frame.name in _DIRECTIONS), None)

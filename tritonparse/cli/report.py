@@ -9,15 +9,12 @@ import click
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
-class RankType(click.ParamType):
-    name = "N|none"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int | str:
-        if str(value).lower() == "none":
-            return "none"
-        if not str(value).isdecimal():
-            self.fail(f"{value!r} is neither a rank nor 'none'", param, ctx)
-        return int(value)
+def _read_rank(context: click.Context, parameter: click.Parameter, text: str | None) -> int | str | None:
+    if text is None or text.lower() == "none":
+        return text and "none"
+    if not text.isdecimal():
+        raise click.BadParameter(f"{text!r} is neither a rank nor 'none'")
+    return int(text)
 
 
 _OPTIONS = [
@@ -38,7 +35,7 @@ _OPTIONS = [
         help="Workers.  [default: the cores, up to 8]",
     ),
     click.option("--overwrite", is_flag=True, help="Build in a folder that holds other files. They stay."),
-    click.option("--rank", type=RankType(), metavar="N|none", help="Only this rank.  [default: all]"),
+    click.option("--rank", callback=_read_rank, metavar="N|none", help="Only this rank.  [default: all]"),
     click.option(
         "--kernel-allowlist", metavar="PATTERNS", help="Only these kernels, as in 'matmul*,*attn*'."
     ),

@@ -45,4 +45,4 @@ _lexer = functools.cache(PythonLexer)
 
 @functools.cache
 def _class_of(token: _TokenType) -> str | None:
-    return next((name for kind, name in _CLASSES if token in kind), None)
+    return next((name for kind, name in _CLASSES if token[: len(kind)] == kind), None)

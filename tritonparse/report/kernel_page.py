@@ -61,8 +61,8 @@ def _build_group(kernel: KernelEntry, digest: str, variants: list[Variant]) -> S
     entries = sorted((kernel.variants[variant] for variant in variants), key=lambda entry: entry.discarded)
     settings = tabulate_settings(variants, kernel.study.traits)
     source = entries[0].variant.source
-    shown = source and show_kernel(source, whole_file=True)
-    if source and shown:
+    shown = show_kernel(source, whole_file=True) if source else None
+    if shown:
         _mark_findings(shown, entries)
     return SourceGroup(
         digest,

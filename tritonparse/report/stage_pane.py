@@ -9,7 +9,7 @@ import html
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from itertools import compress
+from itertools import compress, repeat
 
 from markupsafe import Markup
 
@@ -22,6 +22,8 @@ from tritonparse.report.urls import stage_key
 BLOCK_LINES = 200
 # LLVM spells out a struct of 256 floats on every line that touches it.
 LINE_LIMIT, LINE_HEAD, LINE_TAIL = 420, 240, 120
+# In a stage with more characters than this, only opcodes and comments are worth their markup.
+TYPE_COLOUR_LIMIT = 150_000
 
 _UNLINKED = LineLink("", "<s></s>")
 
@@ -65,43 +67,55 @@ def build_stage_pane(
 def _rows(
     listing: Listing, stage: Stage, visible: list[bool], links: Mapping[int, LineLink], to_ptx: dict[int, str]
 ) -> list[str]:
-    key, rows = stage_key(listing.stage), []
-    comment = html.escape(stage.comment or "\n", quote=False)
-    for number, code, opcode, location in zip(
-        compress(range(1, len(visible) + 1), visible),
-        _escape_and_colour(list(compress(listing.code, visible)), stage),
-        compress(listing.opcodes, visible),
-        map(id, compress(listing.locations, visible)),
-        strict=False,
-    ):
-        if opcode:
-            plain, marked = _opcode_markup(opcode)
-            code = f" {code}".replace(plain, marked, 1)[1:]
-        elif code.lstrip().startswith(comment):
-            code = f"<em>{code}</em>"
-        classes, link = links.get(location, _UNLINKED)
-        if to_ptx:
-            link += to_ptx.get(number, "<s></s>")
-        rows.append(f"<p id={key}-{number}{classes}><a href=#{key}-{number}>{number}</a>{link}{code}")
-    return rows
+    numbers = list(compress(range(1, len(visible) + 1), visible))
+    opcodes = list(compress(listing.opcodes, visible))
+    codes = _escape_and_colour(list(compress(listing.code, visible)), opcodes, stage)
+    ties = list(map(links.get, map(id, compress(listing.locations, visible)), repeat(_UNLINKED)))
+    if to_ptx:
+        ties = [
+            LineLink(tie.classes, tie.link + to_ptx.get(number, "<s></s>"))
+            for number, tie in zip(numbers, ties, strict=True)
+        ]
+    key = stage_key(listing.stage)
+    return [
+        f"<p id={key}-{number}{classes}><a href=#{key}-{number}>{number}</a>{link}{code}"
+        for number, (classes, link), code in zip(map(str, numbers), ties, codes, strict=False)
+    ]
 
 
-def _escape_and_colour(codes: list[str], stage: Stage) -> list[str]:
-    """All lines in one go, which is several times faster than one by one."""
+def _escape_and_colour(codes: list[str], opcodes: list[str | None], stage: Stage) -> list[str]:
     if max(map(len, codes), default=0) > LINE_LIMIT:
         codes = [_fold(code) if len(code) > LINE_LIMIT else code for code in codes]
-    text = html.escape("\n".join(codes).replace("\r", " "), quote=False)
-    if stage.types is not None and not stage.types.groups:
-        parts = _capturing(stage.types).split(text)
-        parts[1::2] = map(_type_markup, parts[1::2])
-        text = "".join(parts)
-    elif stage.types is not None:
-        text = stage.types.sub(r"<i>\g<0></i>", text)
-    return text.split("\n")
+    # One text is several times faster than line by line. The spaces go before a leading opcode.
+    text = html.escape(" " + "\n ".join(codes).replace("\r", " "), quote=False)
+    first = next((code for code, opcode in zip(codes, opcodes, strict=True) if opcode), "")
+    if indent := len(first) - len(first.lstrip(" ")):
+        text = text.replace("\n " + " " * indent, "\n ")
+    if stage.types is not None and len(text) < TYPE_COLOUR_LIMIT:
+        text = _colour_types(text, stage.types)
+    marks = {opcode: _opcode_markup(opcode) for opcode in set(opcodes) if opcode}
+    comment = html.escape(stage.comment or "\n", quote=False)
+    return [
+        code.replace(*marks[opcode], 1)[1:]
+        if opcode
+        else f"<em>{code[1:]}</em>"
+        if code.lstrip().startswith(comment)
+        else code[1:]
+        for code, opcode in zip(text.split("\n"), opcodes, strict=False)
+    ]
+
+
+def _colour_types(text: str, types: re.Pattern[str]) -> str:
+    if types.groups:
+        return types.sub(r"<i>\g<0></i>", text)
+    parts = _capturing(types).split(text)
+    parts[1::2] = map("<i>{}</i>".format, parts[1::2])
+    return "".join(parts)
 
 
 def _fold(code: str) -> str:
-    return f"{code[:LINE_HEAD]} ⋯ {len(code) - LINE_HEAD - LINE_TAIL:,} more in the download ⋯ {code[-LINE_TAIL:]}"
+    hidden = len(code) - LINE_HEAD - LINE_TAIL
+    return f"{code[:LINE_HEAD]} ⋯ {hidden:,} more in the download ⋯ {code[-LINE_TAIL:]}"
 
 
 @functools.cache
@@ -109,12 +123,6 @@ def _capturing(pattern: re.Pattern[str]) -> re.Pattern[str]:
     return re.compile(f"({pattern.pattern})", pattern.flags)
 
 
-@functools.lru_cache(maxsize=4096)
-def _type_markup(name: str) -> str:
-    return f"<i>{name}</i>"
-
-
-@functools.lru_cache(maxsize=4096)
 def _opcode_markup(opcode: str) -> tuple[str, str]:
     """With the space before it, which sets it apart from a result of the same name."""
     name = html.escape(opcode, quote=False)
