@@ -36,6 +36,12 @@ def read(stage: str, text: str, earlier: Mapping[str, Listing]) -> Listing:
     return listing
 
 
+def base_warps(ttgir: str) -> int | None:
+    """The warps that a launch asks for. Triton's metadata also counts those that warp specialisation adds."""
+    found = re.search(r'"ttg\.num-warps" = (\d{1,4})', ttgir)
+    return int(found[1]) if found else None
+
+
 def _split(line: str) -> tuple[str, str | None]:
     code, found, rest = line.partition(" loc(")
     if not found:

@@ -11,12 +11,16 @@ from tritonparse.trace.copies import without_copies
 from tritonparse.trace.found import FoundFiles, TraceFile
 from tritonparse.trace.unpack import Interest, Origin, Rejection, Unpacker
 
-__all__ = ["FoundFiles", "Sources", "TraceFile", "find_files", "list_sources"]
+__all__ = ["FoundFiles", "NoTraceError", "Sources", "TraceFile", "find_files", "list_sources"]
 
 Sources = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 _STANDARD_INPUT = Path("-")
 _REASONS_SHOWN = 3
+
+
+class NoTraceError(TraceError):
+    """None of the files is a trace."""
 
 
 def list_sources(sources: Sources) -> list[Path]:
@@ -37,7 +41,7 @@ def find_files(sources: Sources, scratch: Path, *, skip: Collection[Path] = ()) 
         search.add_source(source, label)
     unpacker = search.unpacker
     if not unpacker.files:
-        raise TraceError(_explain(unpacker.expected, search.barren))
+        raise NoTraceError(_explain(unpacker.expected, search.barren))
     skipped = [f"{r.name} {r.reason}; skipped" for r in (*unpacker.expected, *search.barren)]
     files = sorted(unpacker.files, key=lambda file: (-1 if file.rank is None else file.rank, file.name))
     return FoundFiles(without_copies(files), [*skipped, *unpacker.warnings])

@@ -1,0 +1,162 @@
+"""`autotune_analysis` and `autotune_summary`: what the autotuner did at each place that calls it."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from msgspec import Raw
+
+from tritonparse.parse.autotune_arguments import summarize_arguments
+from tritonparse.parse.fields import Fields, read_event, read_object, to_ranges
+from tritonparse.parse.launch_diff import LaunchDiff
+from tritonparse.parse.launches import read_launches
+from tritonparse.parse.ledger import CallSite, Entry, Ledger, VariantEvents
+from tritonparse.parse.variant import stand_in
+
+Event = dict[str, Any]
+
+_CONFIG_KEYS = ("num_warps", "num_stages", "num_ctas", "maxnreg")
+_RESULT_KEYS = {
+    "best_config": "best_config",
+    "configs_timings": "configs_timings",
+    "benchmark_duration": "duration",
+    "cache_hit": "cache_hit",
+}
+
+
+@dataclass
+class Session:
+    site: CallSite
+    compiled: dict[str, Entry] = field(default_factory=dict)  # by hash; for a stand-in, its first launch
+    launches: list[Entry] = field(default_factory=list)
+    result: Entry | None = None  # the last `autotune` event
+
+    @property
+    def winner(self) -> Entry | None:
+        return next((launch for launch in reversed(self.launches) if not launch.benchmark), None)
+
+    @property
+    def is_reported(self) -> bool:
+        return len(self.compiled) > 1 or sum(launch.benchmark for launch in self.launches) > 1
+
+    @property
+    def first(self) -> Entry:
+        return next(iter(self.compiled.values()), None) or self.launches[0]
+
+
+def find_sessions(ledger: Ledger) -> list[Session]:
+    sessions: dict[CallSite, Session] = {}
+    for entry in ledger.entries:
+        if entry.site is None:
+            continue
+        session = sessions.setdefault(entry.site, Session(entry.site))
+        if entry.type == "autotune":
+            session.result = entry
+        elif entry.type in ("compilation", "launch") and entry.hash:
+            if entry.type == "compilation" or entry is ledger.variants[entry.hash].origin:
+                session.compiled.setdefault(entry.hash, entry)
+            if entry.type == "launch":
+                session.launches.append(entry)
+    return list(sessions.values())
+
+
+def summarize(sessions: Iterable[Session]) -> Event | None:
+    wins = Counter(winner.hash for session in sessions if (winner := session.winner))
+    return {"event_type": "autotune_summary", "winner_run_counts": wins} if wins else None
+
+
+def analyze(session: Session, sessions: Iterable[Session], variants: Mapping[str, VariantEvents]) -> Event:
+    winner = session.winner
+    ids = {
+        "benchmark": [launch.occurrence_id for launch in session.launches if launch.benchmark],
+        "winner": [launch.occurrence_id for launch in session.launches if not launch.benchmark],
+    }
+    latest = {launch.group_hash: launch for launch in session.launches}
+    groups = sorted(latest.values(), key=lambda launch: launch.occurrence_id)
+    distinct = list(read_launches(groups))
+    hashes = dict.fromkeys([*session.compiled, *(launch.hash for launch in groups if launch.hash)])
+    configs = {variant: _config(variants[variant]) for variant in hashes}
+    event: Event = {
+        "event_type": "autotune_analysis",
+        "session_id": session.site.id,
+        "session_stack": Raw(session.site.stack),
+        "name": session.first.name,
+        "selected_hash": winner and winner.group_hash,
+        "winner_compilation_hash": winner and winner.hash,
+        "possible_groups": _possible_groups(session, sessions),
+        "compilation_analysis": _analyze_compilations(session, configs) if session.compiled else None,
+        "launch_analysis": _analyze_launches(distinct) if distinct else None,
+        "cache_usage": not ids["benchmark"],
+        "launch_ranges": {kind: _describe_ranges(numbers) for kind, numbers in ids.items()},
+        "launch_occurrence_ids": ids,
+    }
+    if distinct:
+        event["autotune_args_summary"] = summarize_arguments(distinct, configs)
+    if session.result:
+        result = read_event(session.result.place.read())
+        event["autotune_result"] = {key: result.get(source) for key, source in _RESULT_KEYS.items()}
+    if len(rounds := _rounds(session.launches)) > 1:
+        event["rounds"] = rounds
+    return event
+
+
+def _possible_groups(session: Session, sessions: Iterable[Session]) -> list[tuple[str, ...]]:
+    """The candidates; or, if all were compiled elsewhere, those of the sessions that compiled the winner."""
+    if session.compiled:
+        return [tuple(session.compiled)]
+    winner = session.winner
+    return list(dict.fromkeys(tuple(s.compiled) for s in sessions if winner and winner.hash in s.compiled))
+
+
+def _config(variant: VariantEvents) -> Fields:
+    if variant.compilation:
+        payload = read_object(read_event(variant.compilation.place.read()).get("payload"))
+        metadata: Mapping[str, Raw | None] = read_object(payload.get("metadata"))
+    else:
+        metadata = stand_in(variant)["payload"]["metadata"]
+    values = ((key, metadata.get(key)) for key in _CONFIG_KEYS)
+    return {key: value.copy() for key, value in values if value is not None and bytes(value) != b"null"}
+
+
+def _analyze_compilations(session: Session, configs: Mapping[str, Fields]) -> Event:
+    first = read_event(session.first.place.read())
+    source = read_object(first.get("payload")).get("python_source")
+    return {
+        "configs": [
+            {"compilation_config_params": configs[variant], "compilation_hash": variant}
+            for variant in session.compiled
+        ],
+        "compilation_hashes": list(session.compiled),
+        "common_info": {"stack": first.get("stack"), "python_source": source},
+    }
+
+
+def _analyze_launches(distinct: list[tuple[Entry, Fields]]) -> Event:
+    diff = LaunchDiff()
+    for _, launch in distinct:
+        diff.add(launch)
+    sames, diffs = diff.finish()
+    return {
+        "launch_group_hashes": [entry.group_hash for entry, _ in distinct],
+        "launch_params_diff": {"sames": sames, "diffs": diffs},
+    }
+
+
+def _rounds(launches: Iterable[Entry]) -> list[Event]:
+    """Ours. One place tunes again for each new key, whose winner is launched right after the benchmarks."""
+    rounds = []
+    benchmarks: list[int] = []
+    for launch in launches:
+        if launch.benchmark:
+            benchmarks.append(launch.occurrence_id)
+        elif benchmarks:
+            ranges = {"benchmark": _describe_ranges(benchmarks), "winner": str(launch.occurrence_id)}
+            rounds.append({"winner_compilation_hash": launch.hash, "launch_ranges": ranges})
+            benchmarks = []
+    return rounds
+
+
+def _describe_ranges(numbers: Iterable[int]) -> str:
+    runs = (run.values() for run in to_ranges(numbers))
+    return ", ".join(str(start) if start == end else f"{start}-{end}" for start, end in runs)

@@ -1,0 +1,122 @@
+"""The events of one variant, written by a worker: compilation, launches, and what is derived from them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from msgspec.json import encode
+
+from tritonparse.ir.mlir import base_warps
+from tritonparse.parse.backends import describe_stages
+from tritonparse.parse.fields import Fields, read_event, read_object, to_line, to_ranges
+from tritonparse.parse.launch_diff import LaunchDiff
+from tritonparse.parse.launches import group_hash, launch_line, read_launches
+from tritonparse.parse.ledger import VariantEvents
+from tritonparse.parse.mappings import SourceMappings
+from tritonparse.parse.packing import Part, pack
+from tritonparse.trace.decode import read_compilation
+from tritonparse.trace.events import Compilation
+
+_STAND_IN_KEYS = ("hash", "name", "num_warps", "num_stages", "num_ctas", "maxnreg", "cluster_dims")
+
+
+@dataclass(frozen=True)
+class VariantTask:
+    events: VariantEvents
+    link_budget: int | None  # None: no limit
+    procedure_checks: Path | None = None
+
+
+@dataclass
+class VariantResult:
+    part: Part = field(default_factory=lambda: Part(b"", 0, 0))
+    group_hashes: list[str] = field(default_factory=list)  # of the launches that an autotuner made
+    links: int = 0
+    has_all_links: bool = True
+
+
+def write_variant(task: VariantTask) -> VariantResult:
+    result = VariantResult()
+    result.part = pack(_lines(task, result))
+    return result
+
+
+def _lines(task: VariantTask, result: VariantResult) -> Iterator[bytes]:
+    events, compilation, diff = task.events, None, LaunchDiff()
+    if events.compilation:
+        text = events.compilation.place.read()
+        compilation = read_compilation(text)
+        yield from _compilation_line(task, read_event(text), compilation, result)
+    else:
+        yield to_line(stand_in(events) | {"occurrence_id": events.compilation_id})
+    for entry, launch in read_launches(events.launches):
+        group = group_hash(launch)
+        if entry.site:
+            result.group_hashes.append(group)
+        diff.add(launch)
+        yield launch_line(entry, launch, group)
+    yield from map(to_line, _derived_events(task, compilation, diff))
+
+
+def _derived_events(
+    task: VariantTask, compilation: Compilation | None, diff: LaunchDiff
+) -> Iterator[dict[str, Any]]:
+    """What follows a variant's launches. `compilation` is None for a stand-in.
+
+    The format's order is `ir_analysis`, `roofline`, `launch_diff`. The first has no occurrence id. That of
+    the second, `derived_id`, is set aside for each variant that was compiled and launched.
+    """
+    events = task.events
+    if events.launches:
+        sames, diffs = diff.finish()
+        yield {
+            "event_type": "launch_diff",
+            "hash": events.hash,
+            "name": events.origin.name,
+            "total_launches": len(events.launches),
+            "launch_index_map": to_ranges(launch.ordinal for launch in events.launches),
+            "diffs": diffs,
+            "sames": sames,
+            "occurrence_id": events.derived_id + (compilation is not None),
+        }
+
+
+def stand_in(events: VariantEvents) -> dict[str, Any]:
+    """A compilation event for a variant of which the trace has only launches."""
+    ((_, launch),) = read_launches(events.launches[:1])
+    metadata = read_object(launch.get("compilation_metadata"))
+    known: dict[str, Any] = {key: metadata.get(key) for key in _STAND_IN_KEYS}
+    return {
+        "event_type": "compilation",
+        "is_fake": True,
+        "fake_reason": "No compilation event found; inferred from launch event",
+        "pid": launch.get("pid"),
+        "timestamp": launch.get("timestamp"),
+        "stack": launch.get("stack", []),
+        "payload": {"metadata": known | {"name": events.origin.name}, "file_content": {}, "file_path": {}},
+    }
+
+
+def _compilation_line(
+    task: VariantTask, event: Fields, compilation: Compilation, result: VariantResult
+) -> Iterator[bytes]:
+    """In pieces, as its source maps may take hundreds of megabytes."""
+    payload: dict[str, Any] = read_object(event.pop("payload", None))
+    for added in ("ir_stages", "source_mappings"):
+        payload.pop(added, None)
+    event.pop("occurrence_id", None)
+    texts = compilation.stages
+    warps = base_warps(texts.get("ttgir", ""))
+    if warps not in (None, compilation.metadata.get("num_warps")):
+        payload["metadata"] = read_object(payload.get("metadata")) | {"num_warps_base": warps}
+    if stages := describe_stages(compilation.metadata.get("backend_name")):
+        payload["ir_stages"] = stages
+    yield b'%s,"payload":%s' % (encode(event)[:-1], encode(payload)[:-1])
+    if texts:
+        mappings = SourceMappings(texts)
+        result.links = mappings.count_links()
+        result.has_all_links = task.link_budget is None or result.links <= task.link_budget
+        yield b',"source_mappings":'
+        yield from mappings.write(with_peers=result.has_all_links, with_python="python_source" in payload)
+    yield b'},"occurrence_id":%d}\n' % task.events.compilation_id
