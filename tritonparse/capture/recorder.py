@@ -16,7 +16,7 @@ from tritonparse.capture.failures import describe_failure
 from tritonparse.capture.guard import guarded, log, warn_of
 from tritonparse.capture.payload import compilation_payload
 from tritonparse.capture.settings import Settings
-from tritonparse.capture.stacks import Stacks
+from tritonparse.capture.stacks import current_stack
 from tritonparse.capture.tensors import BlobStore, statistics
 from tritonparse.capture.tuning import Repeats, Trial, TuningState
 from tritonparse.capture.writer import Writer
@@ -44,7 +44,7 @@ class Recorder:
         self._variants: dict[str, Variant] = {}
         self._failed: set[str] = set()
         self._places: dict[tuple[Any, ...], bytes] = {}
-        self._stacks = Stacks()
+        self._traces_all = settings.launches == "all"
         self._blobs = BlobStore(settings)
         self._layouts = Arguments()
         self._with_statistics = Arguments(statistics) if settings.statistics else self._layouts
@@ -53,7 +53,7 @@ class Recorder:
     @guarded("record an event")
     def event(self, event_type: str, fields: Mapping[str, object]) -> None:
         self._follow_rank()
-        self.writer.write_event(event_type, fields, self._stacks.current())
+        self.writer.write_event(event_type, fields, current_stack())
 
     @guarded("record a compilation")
     def compilation(self, compiled: Compiled) -> None:
@@ -95,7 +95,7 @@ class Recorder:
     def traces_launches(self) -> bool:
         if self.settings.launches == "profiled":
             return bool(getattr(sys.modules.get("torch.autograd.profiler"), "_is_profiler_enabled", False))
-        return self.settings.launches == "all"
+        return self._traces_all
 
     def launch(
         self, kernel: Any, find: Callable[[Any], Compiled], grid: Any, stream: Any, values: Any
@@ -119,7 +119,7 @@ class Recorder:
             captured = bool(stream) and _is_capturing()
             if captured and self.captures and trial is None:
                 self.captures[-1][kernel.hash] += 1
-            if self.traces_launches() and not self.writer.closed:
+            if (self._traces_all or self.traces_launches()) and not self.writer.closed:
                 self._write_launch(kernel, variant, (kernel.function, stream, *grid), values, trial, captured)
         except Exception as error:
             warn_of("record a launch", error)
@@ -176,7 +176,7 @@ class Recorder:
             return Variant(False)
         log.debug("tritonparse: recording %s (%s)", compiled.name, compiled.hash[:8])
         payload = compilation_payload(compiled, self.settings)
-        self.writer.write_event("compilation", {"payload": payload}, self._stacks.current())
+        self.writer.write_event("compilation", {"payload": payload}, current_stack())
         template = compiled.template_arguments
         opening = b'%b%b,"extracted_inductor_args":{%b}' % (
             self.writer.opening("launch"),
@@ -219,7 +219,7 @@ class Recorder:
         where = self._places.get(place) or self._encode_place(place)
         described = arguments.describe_all(variant.labels, values)
         call = b"".join((where, marks, b',"extracted_args":{', described, b"}"))
-        parts = variant.opening, call, self._stacks.current(skip=4)
+        parts = variant.opening, call, current_stack(skip=4)
         self.writer.write(*parts)
         if trial is not None:
             trial.launches[(kernel.hash, *place[2:])] = Repeats(parts)

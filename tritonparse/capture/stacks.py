@@ -1,46 +1,72 @@
-"""The caller's stack as encoded JSON. A stack seen before costs only the walk."""
+"""The caller's stack as encoded JSON, at a cost that does not grow with its depth.
 
+A function's callers stand still for as long as it runs. So each frame is marked with the path that led to it,
+and the next walk ends at the first mark. To hold on to the frames instead would keep their tensors alive.
+"""
+
+import inspect
 import linecache
 import os
 import sys
-from types import CodeType, FrameType
+from types import FrameType
+from typing import Any
 
 from tritonparse.capture.encoding import encode, remember
 
 _OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
-class Stacks:
-    def __init__(self) -> None:
-        # Keys hold the ids of code objects, which hash slowly. Values keep those objects, and so ids, alive.
-        self._stacks: dict[tuple[int, ...], tuple[bytes, list[CodeType]]] = {}
-        self._frames: dict[tuple[int, int], tuple[bytes, CodeType]] = {}
+class _Path:
+    """A call, and through `caller` all that led to it."""
 
-    def current(self, skip: int = 1) -> bytes:
-        """The `stack` member of an event. Our frames are always left out; skipping them only saves time."""
-        places: list[int] = []
-        innermost = sys._getframe(skip)
-        frame: FrameType | None = innermost
-        while frame is not None:
-            places.append(id(frame.f_code))
-            places.append(frame.f_lasti)
-            frame = frame.f_back
-        key = tuple(places)
-        return (self._stacks.get(key) or remember(self._stacks, key, self._encode(innermost)))[0]
+    __slots__ = ("caller", "code", "frame_text", "keeps_callers", "stack_text")
 
-    def _encode(self, frame: FrameType | None) -> tuple[bytes, list[CodeType]]:
-        frames = []
-        while frame is not None:
-            key = (id(frame.f_code), frame.f_lasti)
-            frames.append(self._frames.get(key) or remember(self._frames, key, _encode_frame(frame)))
-            frame = frame.f_back
-        listed = b",".join(text for text, _ in reversed(frames) if text)
-        return b',"stack":[%b]' % listed, [code for _, code in frames]
+    def __init__(self, caller: "_Path | None" = None, frame: FrameType | None = None) -> None:
+        self.caller = caller
+        self.code = frame and frame.f_code  # alive, so that its id stays its own
+        self.frame_text = _encode_frame(frame) if frame else b""
+        self.keeps_callers = frame is not None and not frame.f_code.co_flags & _RESUMABLE
+        self.stack_text = b""
+
+    def __call__(self, *event: object) -> None:
+        """A mark sits in `f_trace`, a frame's only free slot. As a trace function it does nothing."""
+
+    def encode(self) -> bytes:
+        texts = []
+        path: _Path | None = self
+        while path is not None:
+            texts.append(path.frame_text)
+            path = path.caller
+        self.stack_text = b',"stack":[%b]' % b",".join(filter(None, reversed(texts)))
+        return self.stack_text
 
 
-def _encode_frame(frame: FrameType) -> tuple[bytes, CodeType]:
+_ROOT = _Path()
+_paths: dict[tuple[_Path, int, int], _Path] = {}  # by caller, id of the code (it hashes slowly) and offset
+
+
+def current_stack(skip: int = 1) -> bytes:
+    """The `stack` member of an event. Our frames are always left out; skipping them only saves time."""
+    frame: Any = sys._getframe(skip)
+    unmarked = [frame]
+    while type(path := frame.f_trace) is not _Path:
+        if (frame := frame.f_back) is None:
+            path = _ROOT
+            break
+        unmarked.append(frame)
+    while unmarked:
+        frame, caller = unmarked.pop(), path
+        key = (caller, id(frame.f_code), frame.f_lasti)
+        path = _paths.get(key) or remember(_paths, key, _Path(caller, frame))
+        if path.keeps_callers and frame.f_trace is None:  # a debugger's function stays where it is
+            frame.f_trace = caller
+    return path.stack_text or path.encode()
+
+
+def _encode_frame(frame: FrameType) -> bytes:
     code, line = frame.f_code, frame.f_lineno or 0
     if code.co_filename.startswith(_OUR_FOLDER):
-        return b"", code
+        return b""
     text = linecache.getline(code.co_filename, line, frame.f_globals).strip()
-    return encode({"line": line, "name": code.co_name, "filename": code.co_filename, "loc": text}), code
+    return encode({"line": line, "name": code.co_name, "filename": code.co_filename, "loc": text})

@@ -1,0 +1,56 @@
+"""Reading what the tracer wrote with the standard library alone, and running programs under it."""
+
+import json
+import os
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+PROGRAMS = Path(__file__).parent / "programs"
+
+
+def refuse(constant):
+    raise ValueError(f"{constant} is not JSON")
+
+
+def read_events(path):
+    return [json.loads(line, parse_constant=refuse) for line in Path(path).read_text().splitlines()]
+
+
+class Recording:
+    def __init__(self, folder):
+        self.folder = Path(folder)
+
+    @property
+    def files(self):
+        return sorted(self.folder.glob("*.ndjson"))
+
+    def events(self, *types):
+        events = [event for file in self.files for event in read_events(file)]
+        return [event for event in events if not types or event["event_type"] in types]
+
+    def launches(self, benchmark=False):
+        return [event for event in self.events("launch") if event.get("benchmark", False) == benchmark]
+
+    def launch_counts(self):
+        return Counter(event["name"] for event in self.events("launch"))
+
+    def payloads(self, event_type="compilation"):
+        return [event["payload"] for event in self.events(event_type)]
+
+    def hashes_with_ir(self):
+        with_ir = [p for p in self.payloads() if any(name.endswith(".ttgir") for name in p["file_content"])]
+        return {payload["metadata"]["hash"] for payload in with_ir}
+
+
+def run_program(name, *args, check=True, **variables):
+    path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    environment = os.environ | {"PYTHONPATH": path} | {key: str(value) for key, value in variables.items()}
+    command = [sys.executable, PROGRAMS / name, *map(str, args)]
+    result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=600)
+    if check:
+        assert result.returncode == 0, result.stderr
+        assert "tritonparse:" not in result.stderr, result.stderr
+    return result
