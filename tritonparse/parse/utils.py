@@ -43,7 +43,7 @@ def unified_parse(
         raise TraceError("choose either one rank or all ranks")
     options = ParseOptions(
         overwrite=bool(overwrite),
-        rank=_read_rank(rank),
+        rank=read_rank(rank),
         pre_init_attribution=not no_pre_init_attribution,
         split_graphs=split_inductor_compilations,
         torch_trace_dir=torch_trace_dir,
@@ -67,7 +67,7 @@ def unified_parse(
     return str(folder)
 
 
-def _read_rank(rank: int | str | None) -> Rank | None:
+def read_rank(rank: int | str | None) -> Rank | None:
     if rank is None:
         return None
     if str(rank).lower() == "none":

@@ -99,7 +99,7 @@ class _LineCounter:
     def count(self, chunk: bytes) -> None:
         first_end = chunk.find(b"\n")
         self.length += len(chunk) if first_end < 0 else first_end
-        if self.length > limits.LINE_BYTES:
+        if self.length >= limits.LINE_BYTES:
             raise limits.line_too_long(f"{self._name}, line {self.number}")
         if first_end >= 0:
             self.number += chunk.count(b"\n")

@@ -1,0 +1,92 @@
+"""`info_command`, with the parameters that TritonParse 0.6 gives it. Its text keeps that layout too."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict
+
+from tritonparse.info.filters import read_filter
+from tritonparse.info.query import (
+    KernelRow,
+    LaunchRow,
+    Selection,
+    count_matches,
+    find_kernel,
+    list_kernels,
+    list_launches,
+)
+from tritonparse.terminal import say, warn
+from tritonparse.trace.files import Sources, list_sources
+from tritonparse.trace.opening import open_trace
+from tritonparse.workers import Workers
+
+__all__ = ["info_command"]
+
+_RULE = "-" * 60
+
+
+def info_command(
+    input_path: Sources,
+    kernel_name: str | None = None,
+    skip_logger: bool = False,
+    args_list: str | bool | None = None,
+    *,
+    as_json: bool = False,
+) -> None:
+    """Print the kernels in a raw or parsed trace, or else the launches of `kernel_name`.
+
+    `args_list` is a filter such as "num_warps=4,x.shape[0]=32", or True to show each launch's arguments.
+    `skip_logger` has no effect. Raises `TraceError`, which is a `ValueError`.
+    """
+    sources = list_sources(input_path)
+    selection = Selection(read_filter(args_list) if isinstance(args_list, str) else [])
+    with Workers(progress=True) as workers, open_trace(sources, workers=workers) as trace:
+        kernels = list_kernels(trace)
+        if kernel_name is None:
+            if selection.conditions:
+                count_matches(trace, kernels, selection)
+            facts: dict[str, object] = {"kernels": kernels}
+            lines = _kernel_lines(kernels, ", ".join(map(str, sources)))
+        else:
+            kernel = find_kernel(kernels, kernel_name)
+            shown = as_json or args_list is True
+            launches = list(list_launches(trace, kernel.name, selection, with_arguments=shown))
+            kernel.matching_launches = len(launches) if selection.conditions else None
+            facts = {"kernel": kernel, "launches": launches}
+            lines = _launch_lines(kernel, launches, args_list if selection.conditions else None)
+    warnings = trace.warnings + selection.warnings
+    warn(warnings)
+    if as_json:
+        print(json.dumps(facts | {"warnings": warnings}, default=asdict, indent=2))
+    else:
+        for line in lines:
+            say(line)
+
+
+def _kernel_lines(kernels: list[KernelRow], source: str) -> Iterator[str]:
+    yield f"Kernels in {source}:"
+    yield _RULE
+    for kernel in kernels:
+        notes = [f" (id: 0-{kernel.total - 1})"] if kernel.total else []
+        if kernel.benchmark_launches:
+            notes.append(f", {kernel.benchmark_launches} of them for autotuning")
+        if kernel.matching_launches is not None:
+            notes.append(f", {kernel.matching_launches} matching")
+        yield f"  {kernel.name:30} {kernel.total:3} launches{''.join(notes)}"
+
+
+def _launch_lines(kernel: KernelRow, launches: list[LaunchRow], filtered_by: object) -> Iterator[str]:
+    yield f"Launches for '{kernel.name}':"
+    yield _RULE
+    several_ranks = len({launch.rank for launch in launches}) > 1
+    for launch in launches:
+        grid = "not recorded" if launch.grid is None else list(launch.grid)
+        rank = f"  rank={'none' if launch.rank is None else launch.rank}" if several_ranks else ""
+        purpose = "  autotuning" if launch.benchmark else ""
+        yield f"  id={launch.id:3}  line {launch.line:5}  grid={grid}{rank}{purpose}"
+        if launch.arguments == {}:
+            yield "      no arguments recorded"
+        yield from (f"      {name} = {value}" for name, value in (launch.arguments or {}).items())
+    yield _RULE
+    yield f"Total: {len(launches)} of {kernel.total} launches."
+    if filtered_by:
+        yield f"Filtered by: {filtered_by}"

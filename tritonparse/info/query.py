@@ -1,0 +1,108 @@
+"""The rows that `info` shows. Launch ids and lines are counted as `reproduce` takes them."""
+
+import difflib
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from tritonparse.errors import TraceError
+from tritonparse.info.filters import MISSING, Condition
+from tritonparse.trace.arguments import describe
+from tritonparse.trace.decode import read_envelope, text_or
+from tritonparse.trace.model import UNNAMED, Trace
+from tritonparse.trace.places import Event
+
+_SUGGESTIONS = 3
+
+
+@dataclass
+class KernelRow:
+    """All the kernels of one name."""
+
+    name: str
+    variants: int = 0
+    launches: int = 0
+    benchmark_launches: int = 0  # beside `launches`; launch ids count both
+    matching_launches: int | None = None  # None: there is no filter
+
+    @property
+    def total(self) -> int:
+        return self.launches + self.benchmark_launches
+
+
+@dataclass(frozen=True)
+class LaunchRow:
+    id: int
+    line: int  # counts the events of all files from 0
+    grid: tuple[int, ...] | None
+    hash: str | None
+    benchmark: bool
+    rank: int | None
+    arguments: dict[str, str] | None  # in words; None unless asked for
+
+
+@dataclass
+class Selection:
+    """A filter, and the keys of it that some launch has had."""
+
+    conditions: list[Condition]
+    keys_met: set[str] = field(default_factory=set)
+
+    def accepts(self, event: Event) -> bool:
+        launch = event.json() if self.conditions else {}
+        found = [(condition, condition.find(launch)) for condition in self.conditions]
+        self.keys_met.update(condition.key for condition, value in found if value is not MISSING)
+        return all(condition.accepts(value) for condition, value in found)
+
+    @property
+    def warnings(self) -> list[str]:
+        return [f"no launch has {c.key!r}" for c in self.conditions if c.key not in self.keys_met]
+
+
+def list_kernels(trace: Trace) -> list[KernelRow]:
+    rows: dict[str, KernelRow] = {}
+    for kernel in trace.kernels:
+        row = rows.setdefault(kernel.name, KernelRow(kernel.name))
+        row.variants += len(kernel.variants)
+        row.launches += kernel.launches
+        row.benchmark_launches += kernel.benchmark_launches
+    return [rows[name] for name in sorted(rows)]
+
+
+def count_matches(trace: Trace, rows: list[KernelRow], selection: Selection) -> None:
+    matches = Counter(name for _, name, event in _launches(trace) if selection.accepts(event))
+    for row in rows:
+        row.matching_launches = matches[row.name]
+
+
+def find_kernel(rows: list[KernelRow], name: str) -> KernelRow:
+    for row in rows:
+        if row.name == name:
+            return row
+    by_spelling = {row.name.lower(): row.name for row in rows}
+    close = [spelling for spelling in by_spelling if name.lower() in spelling]
+    close += difflib.get_close_matches(name.lower(), by_spelling, _SUGGESTIONS)
+    suggested = [repr(by_spelling[spelling]) for spelling in dict.fromkeys(close)][:_SUGGESTIONS]
+    hint = f"Did you mean {' or '.join(suggested)}?" if suggested else "Without --kernel, all are listed."
+    raise TraceError(f"Kernel {name!r} not found. {hint}")
+
+
+def list_launches(
+    trace: Trace, name: str, selection: Selection, *, with_arguments: bool
+) -> Iterator[LaunchRow]:
+    own = ((line, event) for line, found, event in _launches(trace) if found == name)
+    for launch_id, (line, event) in enumerate(own):
+        if selection.accepts(event):
+            launch = event.launch()
+            passed = launch.arguments | launch.template_arguments
+            arguments = {key: describe(value) for key, value in passed.items()} if with_arguments else None
+            rank = trace.files[event.place.file]
+            yield LaunchRow(launch_id, line, launch.grid, launch.hash, launch.benchmark, rank, arguments)
+
+
+def _launches(trace: Trace) -> Iterator[tuple[int, str, Event]]:
+    """Line, kernel name and event. Most launches are only counted, so they are not decoded in full."""
+    for line, event in enumerate(trace.events()):
+        if event.type == "launch":
+            name = text_or(read_envelope(event.text).name, "") or event.launch().name
+            yield line, name or UNNAMED, event
