@@ -10,8 +10,9 @@ for access in flow.accesses:
 """
 
 from tritonparse.analysis.program.accesses import Access
+from tritonparse.analysis.program.dots import Dot
 from tritonparse.analysis.program.encodings import Blocked, Owner, layout_kind, parent_layout, read_blocked
-from tritonparse.analysis.program.flow import Flow, Run, main_shape, shapes_to_judge, ttgir, ttir
+from tritonparse.analysis.program.flow import Flow, Run, Trips, main_shape, shapes_to_judge, ttgir, ttir
 from tritonparse.analysis.program.graph import Op, Program, Value
 from tritonparse.analysis.program.terms import Term
 from tritonparse.analysis.program.types import Type
@@ -19,12 +20,14 @@ from tritonparse.analysis.program.types import Type
 __all__ = [
     "Access",
     "Blocked",
+    "Dot",
     "Flow",
     "Op",
     "Owner",
     "Program",
     "Run",
     "Term",
+    "Trips",
     "Type",
     "Value",
     "layout_kind",

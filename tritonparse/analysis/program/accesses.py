@@ -1,5 +1,6 @@
 """The ops that read or write global memory, in one form for every vendor and release."""
 
+import functools
 import re
 from dataclasses import dataclass
 from typing import Literal
@@ -40,7 +41,16 @@ class Access:
     axes: tuple[Term, ...]  # the variables that index the tile
     address: Term  # in elements from the start of the argument `address.base`
     mask: Term | None
-    steps: tuple[Term | None, ...]  # in elements, for each axis; None where it follows no simple rule
+    _steps: Steps
+
+    @functools.cached_property
+    def steps(self) -> tuple[Term | None, ...]:
+        """In elements, for each axis. None where the address follows no simple rule."""
+        return tuple(map(self.step_along, self.axes))
+
+    def step_along(self, variable: Term) -> Term | None:
+        """From one value of an axis, a trip or a program's id to the next."""
+        return None if self.form == "descriptor" else self._steps.along(variable, self.address)
 
     def is_gather(self, axis: int | None = None) -> bool:
         """Whether loaded values pick the elements along this axis, or along any."""
@@ -63,7 +73,7 @@ def _read(op: Op, lowering: Lowering, steps: Steps) -> Access | None:
         blocks = [type for type in (*outputs, *inputs) if type.holder in ("tensor", "memdesc")]
         tile = max(blocks, key=lambda type: type.elements, default=Type())._replace(layout=None)
         address = lowering.term(op.operands[0])
-        return Access(op, kind, form, tile, terms.axes(tile.shape), address, None, (None,) * len(tile.shape))
+        return Access(op, kind, form, tile, terms.axes(tile.shape), address, None, steps)
     if form == "buffer":
         if (pair := _base_and_offsets(op)) is None:
             return None
@@ -77,7 +87,7 @@ def _read(op: Op, lowering: Lowering, steps: Steps) -> Access | None:
         address = lowering.term(op.operands[0], axes)
     masks = (value for value in op.operands[1:] if value.type.element == "i1" and not value.type.is_pointer)
     mask = next((lowering.term(value, axes) for value in masks), None)
-    return Access(op, kind, form, tile, axes, address, mask, tuple(steps.along(at, address) for at in axes))
+    return Access(op, kind, form, tile, axes, address, mask, steps)
 
 
 def _base_and_offsets(op: Op) -> tuple[Value, Value] | None:

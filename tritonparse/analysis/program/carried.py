@@ -42,6 +42,14 @@ def slot_of(loop: Op, value: Value) -> int | None:
     return passed[0].index if passed and passed[0].block is loop.blocks[0] else None
 
 
+def is_spin_lock(loop: Op) -> bool:
+    """`while tl.atomic_cas(lock, 0, 1) == 1: pass`"""
+    if loop.opcode != "scf.while" or len(loop.blocks) != 2:
+        return False
+    test, body = loop.blocks
+    return len(body.ops) <= 1 and any("atomic" in op.opcode for op in test.ops)
+
+
 def counter(loop: Op) -> Counter | None:
     if loop.opcode == "scf.for":
         if len(loop.operands) < 3:

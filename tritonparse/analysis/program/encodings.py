@@ -1,5 +1,6 @@
 """TTGIR's layouts: which thread holds which element of a tile."""
 
+import functools
 import math
 import re
 from dataclasses import dataclass
@@ -58,9 +59,13 @@ def parent_layout(program: Program, layout: str | None) -> str | None:
 
 
 def read_blocked(program: Program, layout: str | None) -> Blocked | None:
-    if layout_kind(program, layout) != "blocked":
+    return _read_blocked(definition(program, layout))
+
+
+@functools.lru_cache(maxsize=1024)
+def _read_blocked(text: str) -> Blocked | None:
+    if ".blocked<" not in text.partition("{")[0]:
         return None
-    text = definition(program, layout)
     fields = [_numbers(text, name) for name in ("sizePerThread", "threadsPerWarp", "warpsPerCTA", "order")]
     rank = len(fields[3])
     valid = sorted(fields[3]) == list(range(rank)) and all(len(f) == rank and all(f) for f in fields[:3])

@@ -2,12 +2,16 @@
 
 import functools
 from collections.abc import Iterable, Sequence
+from itertools import filterfalse
+from typing import NamedTuple
 
 from tritonparse.analysis.finding import NotChecked
 from tritonparse.analysis.program.accesses import Access, find_accesses
 from tritonparse.analysis.program.arguments import match_arguments, tensor_of
+from tritonparse.analysis.program.carried import is_spin_lock
 from tritonparse.analysis.program.control import Scope, find_scopes
 from tritonparse.analysis.program.counting import Count, Counting
+from tritonparse.analysis.program.dots import Dot, find_dots
 from tritonparse.analysis.program.graph import Block, Op, Program
 from tritonparse.analysis.program.lowering import Lowering
 from tritonparse.analysis.program.ranges import Ranges
@@ -18,6 +22,19 @@ from tritonparse.analysis.subject import Subject, fact
 from tritonparse.trace.events import Argument
 from tritonparse.trace.launches import LaunchShape
 from tritonparse.trace.model import Variant
+
+_RUNS_KEPT = 64
+
+
+class Trips(NamedTuple):
+    """They differ between programs in a causal or a persistent kernel."""
+
+    least: int
+    most: int
+    mean: float
+
+    def __str__(self) -> str:
+        return f"{self.most:,}" if self.least == self.most else f"{self.least:,} to {self.most:,}"
 
 
 class Flow:
@@ -32,6 +49,10 @@ class Flow:
     def accesses(self) -> list[Access]:
         """Every load, store and atomic on global memory, in the order of the text."""
         return find_accesses(self.lowering)
+
+    @functools.cached_property
+    def dots(self) -> list[Dot]:
+        return find_dots(self.program)
 
     @functools.cached_property
     def names(self) -> dict[int, str]:
@@ -60,6 +81,8 @@ class Flow:
     def under(self, shape: LaunchShape | None) -> "Run":
         """With no shape, only what is compiled in is known."""
         if shape not in self._runs:
+            if len(self._runs) >= _RUNS_KEPT:
+                self._runs.clear()
             matched = match_arguments(
                 self.program.arguments, self._parameters, shape.arguments if shape else {}
             )
@@ -95,7 +118,8 @@ class Run:
     def count(self, op: Op, conditions: Sequence[Term] = (), axes: Iterable[Term] = ()) -> Count | None:
         """How often an op runs in all programs, or on how many elements along `axes`.
 
-        A condition that the launch does not decide counts as true. None if a loop's trips are not known.
+        A condition that the launch does not decide counts as true, and a lock as free. None if a loop's
+        trips are not known.
         """
         lowering, scope = self.flow.lowering, self.flow.scope(op)
         terms = lowering.terms
@@ -103,7 +127,7 @@ class Run:
         if not all(self.number(factor) != 0 for factor in factors):
             return Count(0)
         factors = [factor for factor in factors if self.number(factor) != 1]
-        for loop in reversed(scope.loops):
+        for loop in filterfalse(is_spin_lock, reversed(scope.loops)):
             trips, trip = lowering.trips(loop), lowering.trip(loop)
             if not self.is_known(trips):
                 return None
@@ -113,6 +137,16 @@ class Run:
                 factors.append(trips)
         programs = map(terms.program_id, range(3))
         return self.counting.total(factors, [*programs, *(axis for axis in axes if axis.variables)])
+
+    def trips(self, loop: Op) -> Trips | None:
+        """Each time that the loop is entered."""
+        term = self.flow.lowering.trips(loop)
+        pieces = self.counting.pieces([term]) if self.is_known(term) else None
+        if not pieces:
+            return None
+        values = [piece.value for piece in pieces]
+        mean = sum(piece.size * piece.value for piece in pieces) / sum(piece.size for piece in pieces)
+        return Trips(min(values), max(values), mean)
 
     def count_elements(self, access: Access) -> Count | None:
         """The elements that an access asks for in the whole launch. One that a tile repeats counts once."""

@@ -72,7 +72,7 @@ class Op:
         if self.opcode in ("scf.for", "scf.if"):
             carried = self.text.partition(" -> (")[2].rpartition(")")[0]
             return read_signature(carried)
-        _, colon, types = (self.closing if ") : " in self.closing else self.text).rpartition(" : ")
+        _, colon, types = (self.closing if ") : " in self.closing else f" {self.text}").rpartition(" : ")
         return read_signature(types.removesuffix(" {") if colon else "")
 
     def result_type(self, index: int = 0) -> Type:

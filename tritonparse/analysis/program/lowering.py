@@ -57,6 +57,12 @@ class Lowering:
         """The variable that counts a loop's trips from 0."""
         return self._trip(loop, self.trips(loop))
 
+    def maker(self, term: Term) -> Op | None:
+        """The first op that computes a term in 32 bits."""
+        values = (key[0] for key, found in self._known.items() if found is term and isinstance(key, tuple))
+        ops = (value.op for value in values if value.op and value.type.element == "i32")
+        return min(ops, key=lambda op: op.line, default=None)
+
     def _trip(self, loop: Op, trips: Term) -> Term:
         return self.terms.make("variable", trips, value=(TRIP, loop.line))
 

@@ -24,7 +24,7 @@ class Ranges:
     def of(self, term: Term) -> Range:
         """Over all programs, trips and elements."""
         if term not in self._overall:
-            self._fill(walk(term, self._overall), self._overall)
+            self._fill(walk(term, self._overall) if term.operands else [term], self._overall)
         return self._overall[term]
 
     def number(self, term: Term) -> int | None:

@@ -17,6 +17,8 @@ class Steps:
 
     def along(self, axis: Term, address: Term) -> Term | None:
         """None if it follows loaded data, or no simple rule."""
+        if axis not in address.variables:
+            return self._terms.zero
         known = self._known.setdefault(axis, {})
         for term in walk(address, known, lambda term: axis in term.variables and term is not axis):
             if axis in term.variables:

@@ -1,0 +1,57 @@
+"""The blocked layouts of a variant, for a picture of which thread holds which element."""
+
+from dataclasses import dataclass
+
+from tritonparse.analysis.blame import UserLine, user_line
+from tritonparse.analysis.finding import NotChecked
+from tritonparse.analysis.program import Blocked, Owner, read_blocked, ttgir
+from tritonparse.analysis.subject import Subject, fact
+
+
+@dataclass(frozen=True)
+class LayoutUse:
+    kind: str  # "load", "store" or "atomic"
+    tensor: str | None
+    dtype: str
+    source: UserLine | None
+    ttgir_line: int
+
+
+@dataclass(frozen=True)
+class TileLayout:
+    name: str  # "#blocked1"
+    ttgir_line: int  # of its definition
+    blocked: Blocked
+    shape: tuple[int, ...]  # the largest tile that is loaded or stored in it, or else that it holds
+    uses: tuple[LayoutUse, ...]
+
+    def owner(self, *index: int) -> Owner:
+        """The warp, lane and register that hold an element of the tile."""
+        return self.blocked.owner(index, self.shape)
+
+
+@fact
+def blocked_layouts(subject: Subject) -> list[TileLayout]:
+    """In the order of their definitions. Empty if the trace has no TTGIR."""
+    try:
+        flow = ttgir(subject)
+    except NotChecked:
+        return []
+    program = flow.program
+    uses: dict[str | None, list[LayoutUse]] = {}
+    tiles = {}
+    for access in sorted(flow.accesses, key=lambda access: access.tile.elements):
+        tiles[access.tile.layout] = access.tile
+    for access in flow.accesses:
+        op, tile = access.op, access.tile
+        use = LayoutUse(access.kind, flow.tensor_name(access), tile.dtype, user_line(op.location), op.line)
+        uses.setdefault(tile.layout, []).append(use)
+    defined = {name: blocked for name in program.aliases if (blocked := read_blocked(program, name))}
+    if not tiles.keys() >= defined.keys():
+        held = {type for op in program.ops for types in op.signature for type in types}
+        tiles = {type.layout: type for type in sorted(held, key=lambda t: (t.elements, t.shape))} | tiles
+    return [
+        TileLayout(name, program.alias_lines[name], blocked, tiles[name].shape, tuple(uses.get(name, ())))
+        for name, blocked in defined.items()
+        if name in tiles and len(tiles[name].shape) == len(blocked.order)
+    ]

@@ -1,0 +1,121 @@
+"""A variant's loops and their pipelines, as records for a page and in the form of `parse`."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from tritonparse.analysis.blame import UserLine, user_line
+from tritonparse.analysis.finding import NotChecked
+from tritonparse.analysis.pipelines import Pipeline, Step, pipelines, source_trips
+from tritonparse.analysis.program import Dot, Flow, Trips, main_shape, ttgir
+from tritonparse.analysis.subject import Subject, fact
+
+Mechanism = Literal["TMA", "async copies", "registers"]
+
+
+@dataclass(frozen=True)
+class LoopStep:
+    kind: Literal["load", "store", "atomic", "dot"]
+    opcode: str
+    tensor: str | None  # the parameter that is read or written
+    shape: tuple[int, ...]  # of the tile, or of a dot's result
+    dtype: str
+    source: UserLine | None
+    ttgir_line: int
+    ahead: int = 0  # a load in the body fetches for the trip that comes this many later
+
+
+@dataclass(frozen=True)
+class Loop:
+    source: UserLine | None
+    ttgir_line: int
+    nesting: int  # how many loops are around it
+    is_innermost: bool
+    trips: Trips | None  # for the most frequent launch shape; None if data decides, or no launch is recorded
+    depth: int  # how many trips are under way at once; 1 if it is not pipelined
+    buffers: int  # tiles of shared memory that a load rotates through; 0 if none
+    mechanism: Mechanism | None  # how loads run ahead
+    warp_specialized: bool
+    prologue: tuple[LoopStep, ...]
+    body: tuple[LoopStep, ...]  # without what is in inner loops
+    epilogue: tuple[LoopStep, ...]
+
+
+@fact
+def loops(subject: Subject) -> list[Loop]:
+    """In the order of the TTGIR, so each before those inside it. Empty if the trace has no TTGIR."""
+    try:
+        return [_describe(subject, pipeline) for pipeline in pipelines(subject)]
+    except NotChecked:
+        return []
+
+
+def loop_schedules(subject: Subject) -> list[dict[str, list[str]]]:
+    """For each innermost loop, the Python lines of its loads and dots, or else their lines of TTGIR."""
+    texts = _source_lines(subject)
+
+    def lines(steps: tuple[LoopStep, ...]) -> list[str]:
+        listing = subject.source_map.listings["ttgir"]
+        return [
+            (
+                texts.get(step.source[:2] if step.source else None) or listing.lines[step.ttgir_line - 1]
+            ).strip()
+            for step in steps
+            if step.kind in ("load", "dot")
+        ]
+
+    return [
+        {"prologue": lines(loop.prologue), "loop_body": lines(loop.body), "epilogue": lines(loop.epilogue)}
+        for loop in loops(subject)
+        if loop.is_innermost and lines(loop.body)
+    ]
+
+
+def _describe(subject: Subject, pipeline: Pipeline) -> Loop:
+    flow = ttgir(subject)
+
+    def records(steps: list[Step]) -> tuple[LoopStep, ...]:
+        return tuple(_step(flow, step, pipeline.ahead.get(step.op, 0)) for step in steps)
+
+    return Loop(
+        source=user_line(pipeline.op.location),
+        ttgir_line=pipeline.op.line,
+        nesting=len(flow.scope(pipeline.op).loops),
+        is_innermost=pipeline.is_innermost,
+        trips=source_trips(subject, pipeline, main_shape(subject.variant)),
+        depth=pipeline.depth,
+        buffers=pipeline.buffers,
+        mechanism=_mechanism(pipeline),
+        warp_specialized=len(pipeline.parts) > 1,
+        prologue=records(pipeline.prologue),
+        body=records(pipeline.body),
+        epilogue=records(pipeline.epilogue),
+    )
+
+
+def _step(flow: Flow, step: Step, ahead: int) -> LoopStep:
+    op, source = step.op, user_line(step.op.location)
+    if isinstance(step, Dot):
+        return LoopStep("dot", op.opcode, None, step.result.shape, step.dtype, source, op.line)
+    tensor = flow.tensor_name(step)
+    return LoopStep(step.kind, op.opcode, tensor, step.tile.shape, step.tile.dtype, source, op.line, ahead)
+
+
+def _mechanism(pipeline: Pipeline) -> Mechanism | None:
+    opcodes = [op.opcode for op, trips in pipeline.ahead.items() if trips]
+    if any("_tma_" in opcode for opcode in opcodes):
+        return "TMA"
+    if any(opcode.endswith("_to_local") for opcode in opcodes):
+        return "async copies"
+    return "registers" if opcodes else None
+
+
+def _source_lines(subject: Subject) -> dict[tuple[str | None, int] | None, str]:
+    compilation = subject.compilation
+    files = [(source.file_path, source) for source in compilation.sources]
+    if kernel := compilation.python_source:
+        files.append((subject.source_map.kernel_file or kernel.file_path, kernel))
+    return {
+        (file, number): text
+        for file, source in files
+        for number, text in enumerate(source.code.split("\n"), source.start_line)
+    }

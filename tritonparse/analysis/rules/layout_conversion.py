@@ -1,0 +1,143 @@
+"""Whole tiles pass through shared memory, in a loop or repeatedly, only to change hands between warps."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from tritonparse.analysis.blame import blame, user_line
+from tritonparse.analysis.finding import Evidence, Finding
+from tritonparse.analysis.program import Flow, Op, Program, Type, layout_kind, main_shape, read_blocked, ttgir
+from tritonparse.analysis.program.accesses import ACCESS_OPS
+from tritonparse.analysis.program.dots import DOT_OPS
+from tritonparse.analysis.subject import Subject
+from tritonparse.analysis.words import size
+
+RULE = "layout-conversion"
+
+_WHOLE_TILE = 1024  # elements
+_FEWEST_TRIPS = 4
+_LITTLE_WORK = 64 * 1024  # bytes in a whole launch
+_SEARCHED_OPS = 100
+# The ops that insist on a layout. All others take the one that they are given.
+_ANCHORS = {
+    **{opcode: kind for opcode, (kind, _) in ACCESS_OPS.items()},
+    **dict.fromkeys((*DOT_OPS, "ttng.tmem_load", "ttng.tmem_store", "ttng.tmem_alloc"), "dot"),
+    "ttg.local_load": "load",
+    "ttg.local_alloc": "store",
+    "ttg.local_store": "store",
+    **{f"tt.{name}": name for name in ("reduce", "scan", "gather", "histogram")},
+}
+
+
+class _Conversion(NamedTuple):
+    op: Op
+    bytes: int
+    producer: Op | None
+    consumer: Op | None
+
+
+def check(subject: Subject) -> Iterator[Finding]:
+    flow = ttgir(subject)
+    if subject.variant.metadata.get("shared") == 0:
+        return
+    by_loop: dict[Op | None, list[_Conversion]] = {}
+    for op in flow.program.find("ttg.convert_layout"):
+        if conversion := _costly(flow, op):
+            by_loop.setdefault(op.loop, []).append(conversion)
+    findings = (_finding(subject, loop, found) for loop, found in by_loop.items())
+    yield from sorted(filter(None, findings), key=lambda finding: -finding.cost)[:1]
+
+
+def _costly(flow: Flow, op: Op) -> _Conversion | None:
+    program, (inputs, outputs) = flow.program, op.signature
+    if not (inputs and outputs and op.results) or inputs[0].elements < _WHOLE_TILE:
+        return None
+    if not _crosses_warps(program, inputs[0], outputs[0]):
+        return None
+    producer = _nearest(op, lambda at: (value.op for value in at.operands if value.op and value.type.shape))
+    consumer = _nearest(op, lambda at: (user for value in at.results for user in program.users(value)))
+    kind = _ANCHORS.get(consumer.opcode) if consumer else None
+    # The result of a matmul, or a sum that a loop built up, must change hands to be stored.
+    if kind in ("store", "atomic") and (flow.dots or producer is None):
+        return None
+    width = 8 if inputs[0].is_pointer else inputs[0].element_bytes
+    return _Conversion(op, inputs[0].elements * width, producer, consumer)
+
+
+def _crosses_warps(program: Program, source: Type, target: Type) -> bool:
+    """False where that is not sure. Within a warp, lanes swap registers without shared memory."""
+    before, after = read_blocked(program, source.layout), read_blocked(program, target.layout)
+    if before is None or after is None:
+        other = layout_kind(program, (target if before else source).layout) or ""
+        return (before or after) is not None and other.endswith(("mma", "mfma"))
+    shape = source.shape
+    if not len(shape) == len(before.order) == len(after.order):
+        return False
+    # Layouts are linear in the bits of an index, so the elements at powers of two decide.
+    indexes = (
+        tuple(1 << bit if at == axis else 0 for at in range(len(shape)))
+        for axis, length in enumerate(shape)
+        for bit in range(length.bit_length() - 1)
+    )
+    return any(before.owner(index, shape).warp != after.owner(index, shape).warp for index in indexes)
+
+
+def _nearest(start: Op, neighbours: Callable[[Op], Iterable[Op]]) -> Op | None:
+    queue, seen = [start], {start}
+    for op in queue:
+        if op.opcode in _ANCHORS:
+            return op
+        for other in neighbours(op):
+            if other not in seen and len(seen) < _SEARCHED_OPS:
+                seen.add(other)
+                queue.append(other)
+    return None
+
+
+def _finding(subject: Subject, loop: Op | None, found: list[_Conversion]) -> Finding | None:
+    flow = ttgir(subject)
+    run = flow.under(main_shape(subject.variant))
+    trips = run.trips(loop) if loop else None
+    is_repeated = loop is not None and (trips is None or trips.most >= _FEWEST_TRIPS)
+    if len(found) == 1 and (not is_repeated or _is_transpose(found[0])):
+        return None
+    found = sorted(found, key=lambda conversion: -conversion.bytes)
+    converted = sum(conversion.bytes for conversion in found)
+    if (count := run.count(found[0].op)) and count.total * converted < _LITTLE_WORK:
+        return None
+    moved = sum(a.tile.elements * a.tile.element_bytes for a in flow.accesses if a.op.loop is loop)
+    # Shared memory is several times faster than global memory, so it takes more bytes to hold a loop up.
+    is_grave = is_repeated and len(found) > 1 and converted > 2 * moved
+    tiles = "a tile" if len(found) == 1 else f"{len(found)} tiles"
+    when = "" if not is_repeated else f" in each of {trips} trips" if trips else " in every trip"
+    ends = f"{_name(flow, found[0].producer)} and {_name(flow, found[0].consumer)}"
+    return Finding(
+        RULE,
+        "warning" if is_grave else "note",
+        f"passes {tiles} ({size(converted)}) through shared memory{when}, only to change the layout",
+        _advice(subject, ends, is_repeated),
+        **blame(subject, [each.op.location or (each.consumer or each.op).location for each in found]),
+        details=f"{ends[0].upper()}{ends[1:]} spread the tile over the warps in different ways. "
+        "Each conversion writes it to shared memory, waits for all warps and reads it back.",
+        evidence=tuple(Evidence("ttgir", each.op.line, f"converts {size(each.bytes)}") for each in found[:4]),
+        cost=1.3 if is_grave else 1.1 if is_repeated else 1.0,
+    )
+
+
+def _is_transpose(conversion: _Conversion) -> bool:
+    ends = (conversion.producer, conversion.consumer)
+    return [op and _ANCHORS[op.opcode] for op in ends] == ["load", "store"]
+
+
+def _name(flow: Flow, op: Op | None) -> str:
+    if op is None:
+        return "a value that a loop or a branch carries"
+    tensor = next((flow.tensor_name(access) for access in flow.accesses if access.op is op), None)
+    line = f" at line {at.line}" if (at := user_line(op.location)) else ""
+    return f"the {_ANCHORS[op.opcode]}{f' of `{tensor}`' if tensor else ''}{line}"
+
+
+def _advice(subject: Subject, ends: str, is_repeated: bool) -> str:
+    if subject.variant.is_inductor:
+        return "The op's tensors are contiguous along different axes: give them one memory layout if you can."
+    hoist = ", or transpose once outside the loop" * is_repeated
+    return f"Let {ends} run along the same axis, by storing their tensors in the same order{hoist}."

@@ -1,0 +1,129 @@
+"""A loop's dots wait for loads that the same trip started."""
+
+from collections.abc import Iterator
+
+from tritonparse.analysis.blame import blame, user_line
+from tritonparse.analysis.chips import chip
+from tritonparse.analysis.finding import Evidence, Finding
+from tritonparse.analysis.phrases import series
+from tritonparse.analysis.pipelines import Pipeline, pipelines, source_trips
+from tritonparse.analysis.program import Access, Trips, main_shape, read_blocked, ttgir
+from tritonparse.analysis.subject import Subject
+from tritonparse.analysis.words import size
+from tritonparse.ir.vendors import NVIDIA
+
+RULE = "not-pipelined"
+
+# A pipeline takes about this many trips to fill and drain.
+_FEWEST_TRIPS = 4
+# Scales and other small loads are not worth a buffer, and the compiler leaves them alone.
+_SMALLEST_TILE = 256
+_SMALLEST_ASYNC_COPY = 4  # bytes
+
+
+def check(subject: Subject) -> Iterator[Finding]:
+    shape = main_shape(subject.variant)
+    stalled = []
+    for pipeline in pipelines(subject):
+        if pipeline.is_innermost and _waiting(pipeline):
+            trips = source_trips(subject, pipeline, shape)
+            if trips is None or trips.most >= _FEWEST_TRIPS:
+                stalled.append((pipeline, trips))
+    by_stages: dict[int | None, list[tuple[Pipeline, Trips | None]]] = {}
+    for pipeline, trips in sorted(stalled, key=lambda pair: (pair[0].depth, -pair[1].mean if pair[1] else 0)):
+        by_stages.setdefault(_stages(subject, pipeline), []).append((pipeline, trips))
+    for stages, found in by_stages.items():
+        yield _finding(subject, [pipeline for pipeline, _ in found], found[0][1], stages)
+
+
+def _waiting(pipeline: Pipeline) -> list[Access]:
+    tiles = (load for load in pipeline.loads if load.op in pipeline.awaited)
+    return [load for load in tiles if len(load.tile.shape) > 1 and load.tile.elements >= _SMALLEST_TILE]
+
+
+def _stages(subject: Subject, pipeline: Pipeline) -> int | None:
+    if "ttir" not in subject.source_map.listings:  # Gluon, which ignores the option
+        return None
+    stages = pipeline.op.number("tt.num_stages")
+    if stages is None and isinstance(option := subject.variant.metadata.get("num_stages"), int):
+        return option
+    return stages
+
+
+def _finding(subject: Subject, stalled: list[Pipeline], trips: Trips | None, stages: int | None) -> Finding:
+    flow, first = ttgir(subject), stalled[0]
+    loads = _waiting(first)
+    names = series(dict.fromkeys(f"`{name}`" for load in loads if (name := flow.tensor_name(load))))
+    wait = f"{f'each of its {trips} trips' if trips else 'every trip'} waits for {names or 'its loads'}"
+    if first.depth > 1:
+        message = f"pipelines only some loads of its loop: {wait}"
+    elif stages is not None and stages > 1:
+        message = f"does not pipeline its loop despite `num_stages={stages}`: {wait}"
+    else:
+        message = f"does not pipeline its loop{'' if stages is None else f' (`num_stages={stages}`)'}: {wait}"
+    # With two dots in a trip, as in attention, AMD's 64 KiB of LDS often make one stage the best choice.
+    is_grave = first.depth == 1 and (_is_nvidia(subject) or len(first.dots) == 1)
+    ops = [op for each in stalled for op in (each.op, *(load.op for load in _waiting(each)))]
+    lines = sorted({at.line for load in loads if (at := user_line(load.op.location))})
+    where = f" (line{'s' * (len(lines) > 1)} {series(map(str, lines))})" if lines else ""
+    return Finding(
+        RULE,
+        "warning" if is_grave else "note",
+        message,
+        _advice(subject, first, stages),
+        **blame(subject, [op.location for op in ops]),
+        details=f"A dot needs what the same trip loads{where}, so loading and multiplying take turns. "
+        "A pipelined loop loads for later trips while it multiplies.",
+        evidence=(
+            Evidence("ttgir", first.op.line, "the loop"),
+            *(Evidence("ttgir", load.op.line, "a load for this same trip") for load in loads[:4]),
+            Evidence("ttgir", first.awaited[loads[0].op].op.line, "the dot that waits for it"),
+        ),
+        cost=1.6 if is_grave else 1.1,
+    )
+
+
+def _is_nvidia(subject: Subject) -> bool:
+    return (found := chip(subject)) is None or found.vendor is NVIDIA
+
+
+def _advice(subject: Subject, pipeline: Pipeline, stages: int | None) -> str:
+    if "ttir" not in subject.source_map.listings:
+        return "Gluon does not pipeline by itself: add buffers, and load for later trips before the dot."
+    if stages is not None and stages > 1:
+        return f"The compiler declined. {_reason_declined(subject, pipeline)}"
+    wanted = 3 if _is_nvidia(subject) else 2
+    tiles = sum(load.tile.elements * load.tile.element_bytes for load in _waiting(pipeline))
+    place = "in the loop's `tl.range`" if pipeline.op.number("tt.num_stages") is not None else "at the launch"
+    now = subject.variant.metadata.get("shared")
+    usage = f"; the kernel now uses {size(now)}" if isinstance(now, int) else ""
+    return f"Set `num_stages={wanted}` {place}. Each stage takes up to {size(tiles)} of shared memory{usage}."
+
+
+def _reason_declined(subject: Subject, pipeline: Pipeline) -> str:
+    flow, loads = ttgir(subject), _waiting(pipeline)
+    if pipeline.op.opcode == "scf.while":
+        return "It pipelines `for` loops only: write this one over `range`."
+    if any(
+        pipeline.op.contains(op)
+        for op in flow.program.find("gpu.barrier", "ttg.barrier", "tt.print", "tt.assert")
+    ):
+        return "Take the barrier, print or assert out of the loop."
+    if any(load.op.block.owner is not pipeline.op for load in loads):
+        return "It does not move a load out of an `if`: load with a mask instead."
+    for load in loads:
+        if any(".strides[" in name for name in flow.parameters_in(load.address)):
+            return (
+                "Without TMA, it cannot tell that a descriptor made on the host is contiguous: "
+                "make it in the kernel, with `tl.make_tensor_descriptor`."
+            )
+        layout = read_blocked(flow.program, load.tile.layout)
+        if layout and max(layout.size_per_thread) * load.tile.element_bytes < _SMALLEST_ASYNC_COPY:
+            return (
+                f"It copies ahead only in pieces of {_SMALLEST_ASYNC_COPY} bytes or more: make the strides "
+                f"of `{flow.tensor_name(load) or 'the tensor'}` multiples of 16, with 1 as the last."
+            )
+    return (
+        "Look for a mask that may change within 4 bytes (a size that is no multiple of 16), "
+        "or an address that depends on the previous trip's result."
+    )

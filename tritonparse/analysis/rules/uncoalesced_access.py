@@ -1,0 +1,172 @@
+"""Neighbouring lanes touch addresses so far apart that each takes a memory sector of its own."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tritonparse.analysis.blame import blame
+from tritonparse.analysis.finding import Evidence, Finding, NotChecked
+from tritonparse.analysis.program import Access, Flow, Run, Term, read_blocked, shapes_to_judge, ttgir
+from tritonparse.analysis.program.arguments import distinct_bytes
+from tritonparse.analysis.program.ranges import is_bounded
+from tritonparse.analysis.program.terms import walk
+from tritonparse.analysis.roofline import estimate_work
+from tritonparse.analysis.subject import Subject
+from tritonparse.analysis.words import figure, size
+from tritonparse.trace.launches import LaunchShape
+
+RULE = "uncoalesced-access"
+
+SECTOR = 32  # bytes: the least that a GPU moves
+_LANES = 32
+_SHAPES_TRIED = 16
+_STAYS_IN_CACHE = 64 * 1024
+# The bytes wasted, as a share of all that the kernel asks for.
+_WORTH_A_NOTE, _WORTH_A_WARNING = 0.05, 0.5
+
+
+class _Strided(NamedTuple):
+    access: Access
+    step: Term
+    distance: int  # in bytes
+    elements: int | None  # in the whole launch
+
+
+def check(subject: Subject) -> Iterator[Finding]:
+    flow = ttgir(subject)
+    suspects = [(access, axes) for access in flow.accesses if (axes := _suspect_axes(flow, access))]
+    shapes: list[LaunchShape | None] = [*shapes_to_judge(subject.variant)[:_SHAPES_TRIED]] or [None]
+    worst: dict[Term, Finding] = {}
+    for shape in shapes if suspects else ():
+        run = flow.under(shape)
+        by_step: dict[Term, list[_Strided]] = {}
+        for access, axes in suspects:
+            if strided := _measure(run, access, axes):
+                by_step.setdefault(strided.step, []).append(strided)
+        for step, group in by_step.items():
+            found = _finding(subject, shape, group)
+            if found and (step not in worst or (found.severity, worst[step].severity) == ("warning", "note")):
+                worst[step] = found
+    yield from worst.values()
+    if not worst and not any(shape and shape.arguments for shape in shapes):
+        steps = (access.steps[axis] for access, axes in suspects for axis in axes)
+        if names := [name for step in steps for name in flow.parameters_in(step)]:
+            raise NotChecked(f"the trace has no launch that gives `{names[0]}`")
+
+
+def _suspect_axes(flow: Flow, access: Access) -> list[int]:
+    """The axis that lanes run along or, in a layout that we cannot read, all. Empty if a step is short."""
+    shape = access.tile.shape
+    if layout := read_blocked(flow.program, access.tile.layout):
+        axes = [] if (axis := layout.lane_axis(shape)) is None else [axis]
+    else:
+        axes = [axis for axis, length in enumerate(shape) if length > 1]
+    short = (None, flow.lowering.terms.zero, flow.lowering.terms.one)
+    return [] if any(access.step_along(access.axes[axis]) in short for axis in axes) else axes
+
+
+def _measure(run: Run, access: Access, axes: list[int]) -> _Strided | None:
+    distances = []
+    for axis in axes:
+        step = access.steps[axis]
+        assert step is not None
+        low, high = run.ranges.of(step)
+        distances.append((max(low, -high) * access.tile.element_bytes, axis, step))
+    distance, axis, step = min(distances, key=lambda found: found[0])
+    if distance < SECTOR or _lanes_share_sectors(run, access, axis):
+        return None
+    count = run.count_elements(access)
+    return _Strided(access, step, distance, count.total if count else None)
+
+
+def _lanes_share_sectors(run: Run, access: Access, axis: int) -> bool:
+    """An address that wraps around soon, such as `i % 2 * n + i // 2`, comes back to the same sectors."""
+    parts = walk(access.address, into=lambda term: access.axes[axis] in term.variables)
+    if all(term.kind not in ("rem", "and") or run.ranges.of(term.operands[1])[0] >= _LANES for term in parts):
+        return False
+    evaluate = run.ranges.within(access.address)
+    origin = dict.fromkeys(access.address.variables, (0, 0))
+    lanes = min(access.tile.shape[axis], _LANES)
+    addresses = [evaluate(origin | {access.axes[axis]: (lane, lane)})[0] for lane in range(lanes)]
+    if not all(is_bounded(address) and address[0] == address[1] for address in addresses):
+        return False
+    return 2 * len({low * access.tile.element_bytes // SECTOR for low, _ in addresses}) <= lanes
+
+
+def _finding(subject: Subject, shape: LaunchShape | None, group: list[_Strided]) -> Finding | None:
+    flow = ttgir(subject)
+    group = sorted(group, key=lambda strided: -(strided.elements or 0))
+    first = group[0]
+    access, width = first.access, first.access.tile.element_bytes
+    used = sum((each.elements or 0) * each.access.tile.element_bytes for each in group)
+    moved = sum(each.elements or 0 for each in group) * SECTOR
+    requested = estimate_work(subject, shape).bytes_requested
+    share = (moved - used) / requested if requested and first.elements is not None else None
+    if share is not None and share < _WORTH_A_NOTE:
+        return None
+    tensor = flow.under(shape).tensor(access)
+    is_small = tensor is not None and (distinct_bytes(tensor) or 0) <= _STAYS_IN_CACHE
+    is_grave = _dominates(flow, group) if share is None else share >= _WORTH_A_WARNING
+    # Inductor times wider tiles too, and the programs next door find the rest of each sector in the cache.
+    was_tuned = subject.variant.is_inductor and _neighbours_use_the_rest(flow, access)
+    name = f"`{name}`" if (name := flow.tensor_name(access)) else "memory"
+    verb = {"load": "reads", "store": "writes", "atomic": "updates"}[access.kind]
+    totals = f" In one launch, {size(moved)} are requested for {size(used)}." if used else ""
+    return Finding(
+        RULE,
+        "warning" if is_grave and not is_small and not was_tuned else "note",
+        f"{verb} {name} {size(first.distance)} apart{_cause(flow, first)}, "
+        f"so it uses {figure(100 * width / SECTOR)}% of each memory sector",
+        _advice(subject, access, name),
+        **blame(subject, [each.access.op.location for each in group]),
+        details=f"Memory moves in sectors of {SECTOR} B or more, and neighbouring lanes take {width} B each "
+        f"from different ones.{totals}{' The tensor is small enough to stay in a cache.' * is_small}",
+        evidence=tuple(
+            Evidence("ttgir", each.access.op.line, f"lanes are {size(each.distance)} apart")
+            for each in group[:4]
+        ),
+        cost=1 + min((share or 1) / 8, 1),
+    )
+
+
+def _dominates(flow: Flow, group: list[_Strided]) -> bool:
+    """Where the launch's traffic cannot be counted, tiles are compared."""
+    largest = max(access.tile.elements for access in flow.accesses)
+    return any(each.access.tile.elements * 4 >= largest for each in group)
+
+
+def _neighbours_use_the_rest(flow: Flow, access: Access) -> bool:
+    terms = flow.lowering.terms
+    return any(access.step_along(terms.program_id(axis)) is terms.one for axis in range(3))
+
+
+def _cause(flow: Flow, strided: _Strided) -> str:
+    formula = flow.formula(strided.step) if strided.step.arguments else None
+    return f" (`{formula}` = {strided.distance // strided.access.tile.element_bytes:,})" if formula else ""
+
+
+def _advice(subject: Subject, access: Access, name: str) -> str:
+    is_too_narrow = _neighbours_use_the_rest(ttgir(subject), access)
+    if subject.variant.is_inductor and is_too_narrow:
+        return (
+            f"This tile is one element wide along the contiguous axis of {name}. Tracing can disturb the "
+            "autotuner's timing: see whether an untraced run picks it too."
+        )
+    if is_too_narrow:
+        return (
+            f"The next program takes the next element of {name}. Let one program take a block of these, "
+            "as a second axis of its tile: the compiler lays the lanes along the axis with stride 1."
+        )
+    if subject.variant.is_inductor:
+        return (
+            f"Inductor follows the strides of the tensor behind {name}: give it the layout of the op's other "
+            "tensors, once and outside the hot path, or drop the transpose or strided slice before this op."
+        )
+    if sum(length > 1 for length in access.tile.shape) > 1:
+        return (
+            f"Give the tile an axis along which {name} has stride 1, as a constexpr or a plain argument, "
+            "and the compiler will lay the lanes along it. Or pack the data once and reuse the copy."
+        )
+    return (
+        f"Let `tl.arange` run along the axis where {name} has stride 1. If both directions are needed, "
+        "move a 2-D tile. If the gaps are never used, pack the data once and reuse the copy."
+    )
