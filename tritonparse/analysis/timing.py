@@ -1,0 +1,204 @@
+"""Measured GPU time: a profile joined with a trace.
+
+profile = read_profile(files or find_profiles(trace))
+timing = join_profile(trace, profile)
+timing.of_variant(variant).of_shape(shape).mean_seconds
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from tritonparse.analysis.alignment import Aligner, Certainty, Credit
+from tritonparse.errors import TraceError
+from tritonparse.trace.launches import LaunchShape
+from tritonparse.trace.model import Kernel, Trace, Variant
+from tritonparse.trace.places import Place
+from tritonparse.trace.profile import Execution, Profile, Recording
+from tritonparse.trace.sequence import read_processes
+
+OTHERS_LISTED = 10
+_NAMES_SHOWN = 3
+_INDUCTOR_PREFIX = "triton_"
+
+
+@dataclass(slots=True)
+class Measured:
+    """Launches that the profile holds. With no launch, the time is unknown, not zero."""
+
+    seconds: float = 0.0
+    launches: int = 0  # may be fewer than the trace has, or with CUDA graphs more
+    replayed: int = 0  # among the launches: run by a CUDA graph
+    ambiguous: bool = False  # an estimate: launches that look alike were shared out by their traced counts
+
+    @property
+    def mean_seconds(self) -> float | None:
+        return self.seconds / self.launches if self.launches else None
+
+    def add(self, execution: Execution, ambiguous: bool = False) -> None:
+        self.seconds += execution.seconds
+        self.launches += 1
+        self.replayed += execution.replay is not None
+        self.ambiguous |= ambiguous
+
+
+@dataclass(slots=True)
+class GpuTime:
+    """Of a kernel or a variant. It can be sent to a worker."""
+
+    real: Measured = field(default_factory=Measured)
+    tuning: Measured = field(default_factory=Measured)  # its benchmark launches
+    shapes: dict[Place, Measured] = field(default_factory=dict)  # a variant's real launches, by `shape.first`
+
+    def of_shape(self, shape: LaunchShape) -> Measured:
+        return self.shapes.get(shape.first) or Measured()
+
+
+@dataclass(frozen=True)
+class OtherWork:
+    """A kernel that is not the trace's, such as one of cuBLAS, or a kind of copy."""
+
+    name: str  # as the profile has it; C++ names run to thousands of characters
+    time: Measured
+
+
+@dataclass
+class Timing:
+    """Sums over all profiles, so over all ranks. Kernels that ran side by side each count in full."""
+
+    kernels: dict[Kernel, GpuTime] = field(default_factory=dict)
+    variants: dict[str, GpuTime] = field(default_factory=dict)  # by hash
+    triton_seconds: float = 0.0  # real launches of Triton kernels
+    other_seconds: float = 0.0  # other kernels, copies and fills
+    tuning_seconds: float = 0.0  # benchmark launches, with the cache flushes and rival kernels among them
+    others: list[OtherWork] = field(default_factory=list)  # the costliest of `other_seconds`, first
+    files: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # those of reading the profile too
+
+    @property
+    def total_seconds(self) -> float:
+        """All GPU time of the program, without autotuning."""
+        return self.triton_seconds + self.other_seconds
+
+    @property
+    def other_share(self) -> float | None:
+        return self.other_seconds / self.total_seconds if self.total_seconds else None
+
+    def of_kernel(self, kernel: Kernel) -> GpuTime:
+        """More than the sum of its variants if the profile has launches that fit none of them."""
+        return self.kernels.get(kernel) or GpuTime()
+
+    def of_variant(self, variant: Variant) -> GpuTime:
+        return self.variants.get(variant.hash) or GpuTime()
+
+
+def join_profile(trace: Trace, profile: Profile) -> Timing:
+    """Give each launch in the profile to its variant and shape. If none is the trace's: `TraceError`."""
+    ledger = _Ledger(Timing(warnings=list(profile.warnings)))
+    aligner = Aligner(trace.kernels, read_processes(trace))
+    for recordings in _by_process(_of_traced_ranks(trace, profile, ledger.timing.warnings)):
+        ledger.timing.files += [recording.name for recording in recordings]
+        executions = [execution for recording in recordings for execution in recording.executions]
+        ledger.enter(executions, aligner.align(recordings))
+    if not ledger.timing.kernels:
+        raise TraceError(_why_nothing_matches(trace, profile))
+    return ledger.close()
+
+
+def _of_traced_ranks(trace: Trace, profile: Profile, warnings: list[str]) -> list[Recording]:
+    ranks = trace.ranks
+    kept = [r for r in profile.recordings if not ranks or r.rank is None or r.rank in ranks]
+    if kept and (count := len(profile.recordings) - len(kept)):
+        warnings.append(f"{count} of the profiles are of ranks that the trace does not hold; left out")
+    return kept or profile.recordings  # ranks run the same kernels, so another's profile still tells much
+
+
+def _by_process(recordings: list[Recording]) -> list[list[Recording]]:
+    groups: dict[object, list[Recording]] = defaultdict(list)
+    for recording in recordings:
+        groups[recording.pid or object(), recording.host, recording.rank].append(recording)
+    return [sorted(group, key=lambda r: r.executions[0].issued or 0) for group in groups.values()]
+
+
+class _Ledger:
+    def __init__(self, timing: Timing) -> None:
+        self.timing = timing
+        self._others: dict[str, Measured] = defaultdict(Measured)
+        self._misfits: dict[str, Measured] = defaultdict(Measured)
+
+    def enter(self, executions: list[Execution], credits: list[Credit | None]) -> None:
+        """Other work between two benchmark launches is the autotuner's too: it flushes the cache there."""
+        waiting: list[Execution] = []
+        was_benchmark = False
+        for execution, credit in zip(executions, credits, strict=True):
+            if credit is None:
+                waiting.append(execution)
+                continue
+            for other in waiting:
+                self._enter_other(other, was_benchmark and credit.call.benchmark)
+            waiting.clear()
+            was_benchmark = credit.call.benchmark
+            self._enter_launch(execution, credit)
+        for other in waiting:
+            self._enter_other(other, False)
+
+    def close(self) -> Timing:
+        timing = self.timing
+        ranked = sorted(self._others.items(), key=lambda item: (-item[1].seconds, item[0]))
+        timing.others = [OtherWork(*item) for item in ranked[:OTHERS_LISTED]]
+        if self._misfits:
+            timing.warnings.append(
+                f"the profile has launches of {_some(list(self._misfits))} that fit no variant in the trace; "
+                "is it of the same program and version?"
+            )
+        unsure = [
+            k.name for k in timing.kernels if any(timing.of_variant(v).real.ambiguous for v in k.variants)
+        ]
+        if unsure:
+            timing.warnings.append(
+                f"the times of {_some(unsure)} are estimates: the profile cannot tell some variants or "
+                "autotuning launches apart, and its launches are not in the order of the trace"
+            )
+        return timing
+
+    def _enter_other(self, execution: Execution, among_benchmarks: bool) -> None:
+        name = execution.work.name
+        if among_benchmarks or execution.in_tuning:
+            self.timing.tuning_seconds += execution.seconds
+        elif name.startswith(_INDUCTOR_PREFIX):
+            self.timing.triton_seconds += execution.seconds
+            self._misfits[name].add(execution)
+        else:
+            self.timing.other_seconds += execution.seconds
+            self._others[name].add(execution)
+
+    def _enter_launch(self, execution: Execution, credit: Credit) -> None:
+        timing, call = self.timing, credit.call
+        times = [(timing.kernels.setdefault(call.kernel, GpuTime()), Certainty.KERNEL)]
+        if call.variant is not None:
+            times.append((timing.variants.setdefault(call.variant.hash, GpuTime()), Certainty.VARIANT))
+        elif not call.kernel.unattributed.tally.total:
+            self._misfits[call.kernel.name].add(execution)
+        for time, needed in times:
+            (time.tuning if call.benchmark else time.real).add(execution, credit.certainty < needed)
+        if call.benchmark:
+            timing.tuning_seconds += execution.seconds
+            return
+        timing.triton_seconds += execution.seconds
+        if call.shape is not None:
+            shape = times[-1][0].shapes.setdefault(call.shape.first, Measured())
+            shape.add(execution, credit.certainty < Certainty.SHAPE)
+
+
+def _why_nothing_matches(trace: Trace, profile: Profile) -> str:
+    profiled = [e.work.name for r in profile.recordings for e in r.executions if not e.work.is_copy]
+    return (
+        f"{_some([r.name for r in profile.recordings])}: no kernel of the trace is in the profile. "
+        f"The trace has {_some([kernel.name for kernel in trace.kernels])}; "
+        f"the profile has {_some(profiled)}. Are they of the same program?"
+    )
+
+
+def _some(names: list[str]) -> str:
+    distinct = [name if len(name) <= 80 else f"{name[:79]}…" for name in dict.fromkeys(names)]
+    more = f" and {len(distinct) - _NAMES_SHOWN} more" if len(distinct) > _NAMES_SHOWN else ""
+    return ", ".join(distinct[:_NAMES_SHOWN]) + more or "none"

@@ -1,0 +1,132 @@
+"""The events of a Chrome trace, as a stream. Such a file is one JSON value, and can be gigabytes long."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+
+from tritonparse.trace.decode import convert
+from tritonparse.trace.limits import MIB
+from tritonparse.trace.streams import DamageError
+
+EVENT_LIMIT = 8 * MIB  # characters of one event, and of what stands before or after the events
+DAMAGE_LIMIT = 5000  # damaged events, past which a file counts as no trace
+
+_START = re.compile(r'"traceEvents"\s*:\s*\[|\A\s*\[(?=\s*\{)')
+_BETWEEN = re.compile(r"\}\s*,\s*(?=\{)")
+_FILLER = re.compile(r"[\s,]*")
+_CUT_WINDOW = 1 << 14
+
+
+class Details(msgspec.Struct, gc=False):
+    correlation: int | None = None  # shared by a call of the driver and the work that it started
+    grid: tuple[int, ...] | None = None
+    block: tuple[int, ...] | None = None
+    shared: int | None = msgspec.field(default=None, name="shared memory")
+    graph: int | None = msgspec.field(default=None, name="graph id")
+
+
+class ChromeEvent(msgspec.Struct, gc=False):
+    ph: str = ""
+    cat: str = ""
+    name: str = ""
+    pid: Any = None
+    ts: float = 0.0  # microseconds
+    dur: float = 0.0
+    args: Details = msgspec.field(default_factory=Details)
+
+
+_decode_all = msgspec.json.Decoder(list[ChromeEvent]).decode
+_decode_one = json.JSONDecoder(strict=False).raw_decode
+
+
+class ChromeReader:
+    """Iterates over the events once. The attributes are complete after that."""
+
+    def __init__(self, chunks: Iterable[bytes]) -> None:
+        self._texts = codecs.iterdecode(chunks, "utf-8", "replace")
+        self._lines = 1
+        self.is_trace = False
+        self.is_whole = False
+        self.surroundings = ""  # the text before and after the events
+        self.damaged_lines: list[int] = []
+
+    def __iter__(self) -> Iterator[ChromeEvent]:
+        pending = self._find_start()
+        while self.is_trace and not self.is_whole:
+            more = self._read()
+            events, pending = self._take(pending + more, last=not more)
+            yield from events
+            if not more:
+                break
+        while self.is_whole and len(pending) < EVENT_LIMIT and (more := self._read()):
+            pending += more
+        self.surroundings += pending if self.is_whole else ""
+
+    def _read(self) -> str:
+        try:
+            return next(self._texts, "")
+        except DamageError:
+            return ""
+
+    def _find_start(self) -> str:
+        text = ""
+        while len(text) < EVENT_LIMIT and (more := self._read()):
+            text += more
+            if start := _START.search(text):
+                self.is_trace, self.surroundings = True, text[: start.start()]
+                self._lines += text.count("\n", 0, start.end())
+                return text[start.end() :]
+        return ""
+
+    def _take(self, text: str, last: bool) -> tuple[list[ChromeEvent], str]:
+        """The whole events that `text` starts with, and the rest of it."""
+        events, end = _take_at_once(text) if not last else ([], 0)
+        if not end:
+            events, end = self._take_singly(text, last)
+        self._lines += text.count("\n", 0, end)
+        return events, text[end:]
+
+    def _take_singly(self, text: str, last: bool) -> tuple[list[ChromeEvent], int]:
+        """For the end of the events, and for damage: PyTorch does not escape every name that it writes."""
+        events: list[ChromeEvent] = []
+        at = 0
+        while (at := _FILLER.match(text, at).end()) < len(text):  # type: ignore[union-attr]
+            if text[at] == "]":
+                self.is_whole = True
+                return events, at + 1
+            try:
+                data, at = _decode_one(text, at)
+                events.append(convert(data, ChromeEvent, ChromeEvent()))
+            except (ValueError, RecursionError) as error:
+                if not last and _is_cut(error, text) and len(text) - at < EVENT_LIMIT:
+                    break
+                following = _BETWEEN.search(text, at)
+                if following is None and (last or len(text) - at < EVENT_LIMIT):
+                    break
+                self.damaged_lines.append(self._lines + text.count("\n", 0, at))
+                at = following.end() if following else len(text)
+                if len(self.damaged_lines) > DAMAGE_LIMIT:
+                    self.is_trace = False
+                    break
+        return events, at
+
+
+def _take_at_once(text: str) -> tuple[list[ChromeEvent], int]:
+    """Cut where one event seems to end. If that is within a string or an event, decoding fails."""
+    cuts = list(_BETWEEN.finditer(text, max(0, len(text) - _CUT_WINDOW)))
+    if not cuts:
+        return [], 0
+    try:
+        return _decode_all(f"[{text[: cuts[-1].start() + 1].lstrip(',')}]"), cuts[-1].end()
+    except (msgspec.DecodeError, RecursionError):
+        return [], 0
+
+
+def _is_cut(error: Exception, text: str) -> bool:
+    return isinstance(error, json.JSONDecodeError) and (
+        error.msg.startswith("Unterminated") or len(text) - error.pos < 16
+    )
