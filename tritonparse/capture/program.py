@@ -19,10 +19,15 @@ from tritonparse.capture.offline import parse_target
 from tritonparse.capture.program_start import SKIPPED_A_KERNEL, USED_TORCH_COMPILE, VARIABLE, Orders
 from tritonparse.errors import OutputError, TraceError, TritonParseError
 from tritonparse.trace.names import TRACE_PREFIX
+from tritonparse.trace.profile_names import split_profile_name
 
 _BOOT = Path(__file__).resolve().parent / "boot"
 _GPU_DEVICES = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
 _INTERRUPT_GRACE_SECONDS = 2.0
+_NO_PROFILE = (
+    "Warning: --time measured nothing. The program was killed, ran nothing on the GPU through PyTorch, "
+    "or another tool held the GPU's profiler."
+)
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,7 @@ class Program:
     arguments: Sequence[str]  # as they would follow `python`
     targets: Sequence[str] = ()  # it runs once for each; with none, once, on the GPU
     interpret: bool = False
+    time: bool = False  # leave a profile of the GPU beside the trace
 
 
 @dataclass
@@ -57,6 +63,8 @@ def trace_program(
         try:
             if not _has_trace(folder):
                 raise TraceError(_why_empty(status, targets, noted))
+            if program.time and not any(map(split_profile_name, os.listdir(folder))):
+                tell(_NO_PROFILE)
             disposable = False
             report(folder)
             disposable = trace_dir is None
@@ -113,7 +121,7 @@ def _run_for_each(
         if target is not None:
             kernels = "interpreted on the CPU" if program.interpret else "skipped"
             tell(f"Compiling for {target} without a GPU: kernels are {kernels}, and no timing is real.")
-        outcome = _run(program.arguments, Orders(str(folder), notes, target, program.interpret))
+        outcome = _run(program.arguments, Orders(str(folder), notes, target, program.interpret, program.time))
         if outcome.status:
             tell(f"The program {_describe_end(outcome.status)}.")
         # As a shell reports a death by signal.

@@ -25,6 +25,7 @@ class Orders(NamedTuple):
     notes_folder: str  # where they answer, each note an empty file
     target: str | None
     interpret: bool
+    time: bool
 
 
 def start() -> None:
@@ -38,7 +39,11 @@ def start() -> None:
     # SASS is on unless a variable says otherwise.
     chosen = any(name in os.environ for name in ("TRITONPARSE_DUMP_SASS", "TRITONPARSE_DERIVED_ARTIFACTS"))
     # A tracer of our own: one that the program starts with `init` runs beside it, and stops without it.
-    Tracer(read_settings(orders.trace_folder, launches=not _only_profiled(), sass=not chosen))
+    tracer = Tracer(read_settings(orders.trace_folder, launches=not _only_profiled(), sass=not chosen))
+    if orders.time:
+        from tritonparse.capture.profiler import GpuProfiler
+
+        GpuProfiler(tracer.recorder).install()
 
 
 def _only_profiled() -> bool:

@@ -12,6 +12,7 @@ from tritonparse.errors import TritonParseError
 _EXAMPLES = """\b
 Examples:
   tritonparse run -o report train.py --steps 3
+  tritonparse run --time -o report train.py
   tritonparse run --target cuda:90 --target hip:gfx942 -o report kernels.py
   tritonparse run -o report -m pytest tests/test_kernels.py"""
 
@@ -35,6 +36,7 @@ def _split_targets(_context: click.Context, _option: click.Parameter, values: tu
     help="Compile for this chip without a GPU, as in cuda:90 or hip:gfx942. Can be repeated.",
 )
 @click.option("--interpret", is_flag=True, help="With --target: compute the kernels' outputs on the CPU.")
+@click.option("--time", is_flag=True, help="Measure each kernel's time on the GPU, with PyTorch's profiler.")
 @click.option("--trace-dir", metavar="DIR", type=click.Path(path_type=Path), help="Keep the trace here.")
 @report_options
 @click.option("-m", "is_module", is_flag=True, help="SCRIPT names a module, as with python -m.")
@@ -43,6 +45,7 @@ def _split_targets(_context: click.Context, _option: click.Parameter, values: tu
 def command(
     targets: list[str],
     interpret: bool,
+    time: bool,
     trace_dir: Path | None,
     is_module: bool,
     script: str,
@@ -58,6 +61,8 @@ def command(
 
     if interpret and not targets:
         raise click.UsageError("--interpret needs --target")
+    if time and targets:
+        raise click.UsageError("--time measures on a GPU, and with --target no kernel runs on one")
     if not is_module and not os.path.exists(script):
         hint = (
             "; name the script alone, without `python`"
@@ -68,7 +73,7 @@ def command(
     check_destination(options["out"], options["overwrite"])
     # The folder was fit to use. Whatever the program or its trace adds to it meanwhile just stays.
     options |= {"overwrite": True, "title": options["title"] or Path(script).name}
-    program = Program([*(["-m"] if is_module else ["--"]), script, *arguments], targets, interpret)
+    program = Program([*(["-m"] if is_module else ["--"]), script, *arguments], targets, interpret, time)
     status = trace_program(
         program,
         trace_dir,

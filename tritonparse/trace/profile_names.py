@@ -6,6 +6,7 @@ _NAME = re.compile(r"gpu_profile_pid_(\d{1,18})_host_([A-Za-z0-9-]*)_part_\d+\.p
 
 
 def profile_name(pid: int, host: str, part: int) -> str:
+    host = re.sub(r"[^A-Za-z0-9-]", "-", host.partition(".")[0])
     return f"gpu_profile_pid_{pid}_host_{host}_part_{part:04}.pt.trace.json.gz"
 
 
