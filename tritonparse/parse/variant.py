@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec.json import encode
 
+from tritonparse.analysis.selection import Analysis, selected_analyses
 from tritonparse.ir.mlir import base_warps
 from tritonparse.parse.backends import describe_stages
 from tritonparse.parse.fields import Fields, read_event, read_object, to_line, to_ranges
@@ -15,6 +16,7 @@ from tritonparse.parse.launches import group_hash, launch_line, read_launches
 from tritonparse.parse.ledger import VariantEvents
 from tritonparse.parse.mappings import SourceMappings
 from tritonparse.parse.packing import Part, pack
+from tritonparse.parse.roofline import Roofline
 from tritonparse.trace.decode import read_compilation
 from tritonparse.trace.events import Compilation
 
@@ -26,6 +28,7 @@ class VariantTask:
     events: VariantEvents
     link_budget: int | None  # None: no limit
     procedure_checks: Path | None = None
+    analyses: frozenset[Analysis] = field(default_factory=selected_analyses)
 
 
 @dataclass
@@ -50,17 +53,21 @@ def _lines(task: VariantTask, result: VariantResult) -> Iterator[bytes]:
         yield from _compilation_line(task, read_event(text), compilation, result)
     else:
         yield to_line(stand_in(events) | {"occurrence_id": events.compilation_id})
+    is_wanted = "roofline" in task.analyses and events.launches
+    roofline = Roofline(events, compilation) if compilation and is_wanted else None
     for entry, launch in read_launches(events.launches):
         group = group_hash(launch)
         if entry.site:
             result.group_hashes.append(group)
         diff.add(launch)
+        if roofline:
+            roofline.add(entry, launch)
         yield launch_line(entry, launch, group)
-    yield from map(to_line, _derived_events(task, compilation, diff))
+    yield from map(to_line, _derived_events(task, compilation, diff, roofline))
 
 
 def _derived_events(
-    task: VariantTask, compilation: Compilation | None, diff: LaunchDiff
+    task: VariantTask, compilation: Compilation | None, diff: LaunchDiff, roofline: Roofline | None
 ) -> Iterator[dict[str, Any]]:
     """What follows a variant's launches. `compilation` is None for a stand-in.
 
@@ -68,6 +75,8 @@ def _derived_events(
     the second, `derived_id`, is set aside for each variant that was compiled and launched.
     """
     events = task.events
+    if roofline:
+        yield roofline.event()
     if events.launches:
         sames, diffs = diff.finish()
         yield {
