@@ -1,5 +1,6 @@
 """`tritonparse report`, and the options that `run` shares with it."""
 
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,6 +16,16 @@ def _read_rank(context: click.Context, parameter: click.Parameter, text: str | N
     if not text.isdecimal():
         raise click.BadParameter(f"{text!r} is neither a rank nor 'none'")
     return int(text)
+
+
+def _read_size(context: click.Context, parameter: click.Parameter, text: str | None) -> int | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"(\d{1,12}(?:\.\d+)?) ?(?:([kmg])(i?))?b?", text.strip().lower())
+    if not match:
+        raise click.BadParameter(f"{text!r} is no size; try 10MB, 1.5GB or 512KiB")
+    power = " kmg".index(match[2] or " ")
+    return int(float(match[1]) * (1024 if match[3] else 1000) ** power)
 
 
 _OPTIONS = [
@@ -38,6 +49,21 @@ _OPTIONS = [
     click.option("--rank", callback=_read_rank, metavar="N|none", help="Only this rank.  [default: all]"),
     click.option(
         "--kernel-allowlist", metavar="PATTERNS", help="Only these kernels, as in 'matmul*,*attn*'."
+    ),
+    click.option(
+        "--torch-trace-dir", metavar="DIR", help="PyTorch's TORCH_TRACE logs.  [default: beside the trace]"
+    ),
+    click.option("--profile", metavar="FILE", multiple=True, help="A torch.profiler trace, for GPU times."),
+    click.option(
+        "--assemble", is_flag=True, help="Run ptxas for the registers and spills that a trace lacks."
+    ),
+    click.option("--procedure-checks", metavar="FILE", help="FileCheck patterns to look for in the TTGIR."),
+    click.option(
+        "--blobs",
+        metavar="SIZE",
+        default="0",
+        callback=_read_size,
+        help="Put up to this much of the recorded tensors into reproducers.",
     ),
 ]
 

@@ -35,7 +35,14 @@ def rank_concerns(kernels: Iterable[KernelEntry]) -> list[Concern]:
                     concerns[key].alike.append(entry)
                 else:
                     concerns[key] = Concern(kernel, entry, findings)
-    return sorted(concerns.values(), key=lambda c: (c.findings[0].gravity, -c.entry.variant.launches))
+    return sorted(concerns.values(), key=_urgency)
+
+
+def _urgency(concern: Concern) -> tuple[float, ...]:
+    """By severity; then by measured time, where there is any; then by the judged cost."""
+    severity, cost = concern.findings[0].gravity
+    seconds = sum(entry.gpu_seconds or 0 for entry in (concern.entry, *concern.alike))
+    return severity, -seconds, cost, -concern.entry.variant.launches
 
 
 def list_unchecked(kernels: Iterable[KernelEntry]) -> dict[str, dict[str, int]]:

@@ -4,7 +4,9 @@ from collections import Counter
 from dataclasses import dataclass
 
 from tritonparse.analysis.origins import Origin
+from tritonparse.analysis.speed import Speed, list_speeds, sum_work
 from tritonparse.analysis.study import KernelStudy
+from tritonparse.analysis.timing import GpuTime
 from tritonparse.report.findings import LinkedFinding
 from tritonparse.report.variant_page import VariantResult
 from tritonparse.trace.model import Kernel, Variant
@@ -18,6 +20,7 @@ class VariantEntry:
     settings: dict[str, str]
     discarded: bool
     origin: Origin | None
+    time: GpuTime | None  # None without a profile
     result: VariantResult
 
     @property
@@ -34,6 +37,18 @@ class VariantEntry:
         return [] if self.discarded else self.result.findings
 
     @property
+    def speeds(self) -> list[Speed]:
+        return list_speeds(self.variant, self.result.facts, self.time)
+
+    @property
+    def best_seconds(self) -> float | None:
+        return sum_work(self.variant, self.speeds)
+
+    @property
+    def gpu_seconds(self) -> float | None:
+        return self.time.real.seconds if self.time and self.time.real.launches else None
+
+    @property
     def severities(self) -> Counter[str]:
         return Counter(linked.finding.severity for linked in self.findings)
 
@@ -43,6 +58,7 @@ class KernelEntry:
     study: KernelStudy
     folder: str
     variants: dict[Variant, VariantEntry]
+    time: GpuTime | None
 
     @property
     def kernel(self) -> Kernel:

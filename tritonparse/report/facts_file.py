@@ -5,6 +5,7 @@ from typing import Any
 
 from tritonparse import __version__
 from tritonparse.analysis.causes import compile_seconds
+from tritonparse.analysis.speed import Speed
 from tritonparse.analysis.traits import SOURCE, describe_target
 from tritonparse.report.entries import KernelEntry, VariantEntry
 from tritonparse.report.findings import LinkedFinding
@@ -36,13 +37,14 @@ def _describe_kernel(entry: KernelEntry) -> dict[str, Any]:
         "page": entry.page,
         "launches": kernel.launches,
         "benchmark_launches": kernel.benchmark_launches,
+        "gpu_seconds": _rounded(entry.time.real.seconds) if entry.time and entry.time.real.launches else None,
         "variants": [_describe_variant(variant) for variant in entry.variants.values()],
     }
 
 
 def _describe_variant(entry: VariantEntry) -> dict[str, Any]:
     variant, result = entry.variant, entry.result
-    resources = result.facts.resources
+    facts, resources = result.facts, result.facts.resources
     return {
         "hash": variant.hash,
         "page": entry.page,
@@ -69,10 +71,26 @@ def _describe_variant(entry: VariantEntry) -> dict[str, Any]:
         "registers_estimated": None if resources.registers is None else resources.registers_estimated,
         "shared_bytes": resources.shared_bytes,
         "spill_bytes": resources.spill_bytes,
+        "local_bytes": resources.local_bytes,
+        "occupancy": facts.occupancy.fraction if facts.occupancy else None,
+        "pipeline_depth": max((loop.depth for loop in facts.loops), default=None),
+        "instruction_mix": {group.name: group.count for group in facts.mix.classes} if facts.mix else None,
+        "gpu_seconds": _rounded(entry.gpu_seconds),
+        "work": [_describe_work(speed) for speed in entry.speeds],
         "differs_in": [name for name in entry.settings if name != SOURCE],
         "findings": [_describe_finding(entry, linked) for linked in entry.findings],
-        "not_checked": result.facts.not_checked,
+        "not_checked": facts.not_checked,
         "reproducers": [f"{entry.folder}/{name}" for name in result.reproducers],
+    }
+
+
+def _describe_work(speed: Speed) -> dict[str, Any]:
+    return {
+        "grid": None if speed.shape.grid is None else list(speed.shape.grid),
+        "launches": speed.shape.tally.launches,
+        "flops": speed.work.flops,
+        "least_bytes": speed.work.least_bytes,
+        "gpu_seconds_each": _rounded(speed.seconds),
     }
 
 
@@ -93,4 +111,4 @@ def _describe_finding(entry: VariantEntry, linked: LinkedFinding) -> dict[str, A
 
 
 def _rounded(seconds: float | None) -> float | None:
-    return None if seconds is None else round(seconds, 6)
+    return None if seconds is None else round(seconds, 9)

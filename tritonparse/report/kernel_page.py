@@ -37,6 +37,7 @@ def render_kernel(entry: KernelEntry, title: str) -> str:
         title=title,
         kernel=kernel,
         study=study,
+        time=entry.time,
         entries=entry.variants,
         concerns=rank_concerns([entry]),
         unchecked=list_unchecked([entry]),

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from tritonparse.analysis.causes import compile_seconds
 from tritonparse.analysis.origins import Origin
 from tritonparse.analysis.resources import ResourceUsage
+from tritonparse.analysis.timing import Measured
 from tritonparse.report.entries import KernelEntry, VariantEntry
 from tritonparse.trace.frames import short_path
 from tritonparse.trace.launches import LaunchLog, Tally
@@ -23,6 +24,7 @@ class KernelRow:
     """A kernel's part in one group."""
 
     kernel: KernelEntry
+    ranks: Ranks
     entries: list[VariantEntry] = field(default_factory=list)
     tally: Tally = field(default_factory=Tally)
     origin: Origin | None = None
@@ -42,6 +44,23 @@ class KernelRow:
     @property
     def compile_seconds(self) -> float | None:
         return compile_seconds(entry.variant for entry in self.entries)
+
+    @property
+    def times(self) -> list[Measured]:
+        """A profile's times are not split by rank, so these are of all ranks."""
+        if self.kernel.time and len(self.entries) == len(self.kernel.variants):
+            return [self.kernel.time.real]
+        return [entry.time.real for entry in self.entries if entry.time]
+
+    @property
+    def best_seconds(self) -> float | None:
+        """The least time that this group's launches could take; unknown if that of any launch is."""
+        seconds, launches = 0.0, 0
+        for entry in self.entries:
+            own = sum(tally.launches for rank, tally in entry.variant.log.ranks.items() if rank in self.ranks)
+            if own and (best := entry.best_seconds) is not None:
+                seconds, launches = seconds + best * own / entry.variant.launches, launches + own
+        return seconds if launches == self.tally.launches else None
 
     @property
     def place(self) -> str | None:
@@ -71,8 +90,13 @@ def group_kernels(kernels: list[KernelEntry]) -> list[KernelGroup]:
         for graph in sorted(by_graph, key=lambda label: (len(label), label)):
             graph_label = graph or ("written by hand" if len(by_graph) > 1 else None)
             label = " · ".join(part[0].upper() + part[1:] for part in (rank_label, graph_label) if part)
-            groups.append(KernelGroup(label or None, list(by_graph[graph].values())))
+            groups.append(KernelGroup(label or None, sorted(by_graph[graph].values(), key=_weight)))
     return groups
+
+
+def _weight(row: KernelRow) -> tuple[float, float]:
+    """The most measured time first, and then the most estimated work."""
+    return -sum(time.seconds for time in row.times), -(row.best_seconds or 0)
 
 
 def _add_rows(by_graph: dict[str, dict[KernelEntry, KernelRow]], kernel: KernelEntry, ranks: Ranks) -> None:
@@ -80,7 +104,7 @@ def _add_rows(by_graph: dict[str, dict[KernelEntry, KernelRow]], kernel: KernelE
         # Inductor's compile threads don't know their graph, but a sibling may.
         graph = origin and (origin.graph or (next(iter(known)) if len(known) == 1 else None))
         label = "" if origin is None else f"graph {graph}" if graph else "torch.compile, graph not recorded"
-        row = by_graph.setdefault(label, {}).setdefault(kernel, KernelRow(kernel))
+        row = by_graph.setdefault(label, {}).setdefault(kernel, KernelRow(kernel, ranks))
         if origin and (row.origin is None or (origin.model_lines and not row.origin.model_lines)):
             row.origin = origin
         for rank in ranks.intersection(log.ranks):

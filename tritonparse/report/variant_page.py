@@ -1,24 +1,33 @@
 """The second pass: one variant's page and downloads. This runs in workers, which get offsets and not IR."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from tritonparse.analysis.causes import compile_steps
 from tritonparse.analysis.facts import AnalysisOptions, VariantFacts, gather_facts
 from tritonparse.analysis.finding import Finding
 from tritonparse.analysis.origins import Origin
+from tritonparse.analysis.speed import list_speeds
 from tritonparse.analysis.subject import Subject
+from tritonparse.analysis.timing import GpuTime
 from tritonparse.analysis.traits import describe_target
 from tritonparse.ir import Counts
 from tritonparse.report.destination import write_text
 from tritonparse.report.findings import LinkedFinding, cited_lines, link_findings
 from tritonparse.report.launch_view import view_launches
+from tritonparse.report.pictures.layout import draw_layout
+from tritonparse.report.pictures.pipeline import draw_pipeline
+from tritonparse.report.pictures.roofline import draw_roofline
 from tritonparse.report.python_pane import PythonPane
+from tritonparse.report.reproducers import offer_reproducers
 from tritonparse.report.stage_pane import StagePane, build_stage_pane
 from tritonparse.report.templating import render
 from tritonparse.report.urls import stage_file
 from tritonparse.trace.events import SourceText
 from tritonparse.trace.model import Variant
+
+LOOPS_SHOWN = 12
+LAYOUTS_DRAWN = 4
 
 
 @dataclass(frozen=True)
@@ -39,6 +48,8 @@ class VariantTask:
     origin: Origin | None
     callees: tuple[SourceText, ...]
     findings: list[Finding]
+    blob_budget: int
+    time: GpuTime | None
 
 
 @dataclass
@@ -51,7 +62,7 @@ class VariantResult:
     findings: list[LinkedFinding]  # also those of a discarded candidate
     linked_lines: int
     warnings: list[str]
-    reproducers: list[str] = field(default_factory=list)
+    reproducers: list[str]
 
 
 def write_variant(task: VariantTask) -> VariantResult:
@@ -63,8 +74,12 @@ def write_variant(task: VariantTask) -> VariantResult:
     shown = [] if task.discarded else findings
 
     downloads = {stage: stage_file(task.stem, stage) for stage in source_map.listings}
-    for stage, text in compilation.stages.items():
-        write_text(task.folder / downloads[stage], text)
+    recorded = compilation.stages
+    for stage, listing in source_map.listings.items():  # with --assemble, SASS may be new
+        write_text(task.folder / downloads[stage], recorded.get(stage) or "\n".join(listing.lines))
+    offer = offer_reproducers(variant, compilation, task.stem, task.callees, task.blob_budget)
+    for reproducer in offer.reproducers:
+        write_text(task.folder / reproducer.file, reproducer.script.text)
     python = PythonPane(compilation.python_source, (*compilation.sources, *task.callees), source_map)
     python.mark(shown)
     result = VariantResult(
@@ -74,7 +89,12 @@ def write_variant(task: VariantTask) -> VariantResult:
         link_findings(findings, source_map, python),
         python.class_count,
         [*source_map.warnings, *facts.failures],
+        [reproducer.file for reproducer in offer.reproducers],
     )
+    speeds = list_speeds(variant, facts, task.time)
+    layouts = sorted(facts.layouts, key=lambda layout: not layout.uses)[
+        : 1 if task.discarded else LAYOUTS_DRAWN
+    ]
     page = render(
         "variant.html",
         root="../../",
@@ -87,6 +107,12 @@ def write_variant(task: VariantTask) -> VariantResult:
         parameters=subject.parameters,
         python=python,
         panes=_build_panes(subject, python, findings, downloads),
+        offer=offer,
+        speeds=speeds,
+        roofline=draw_roofline([(f"grid {speed.shape.grid}", speed) for speed in speeds]),
+        pipelines=[(loop, draw_pipeline(loop)) for loop in facts.loops[:LOOPS_SHOWN]],
+        layouts=[(layout, picture) for layout in layouts if (picture := draw_layout(layout))],
+        procedures=[check for check in facts.procedures if check.detected or task.options.procedures],
         steps=compile_steps(variant),
         launches=view_launches([(variant, variant.log)]),
     )

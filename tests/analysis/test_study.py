@@ -1,0 +1,125 @@
+import pytest
+
+from tests.events import benchmark, compilation, digest, launch, write_trace
+from tritonparse.analysis.study import study_trace
+from tritonparse.trace import open_trace
+
+
+@pytest.fixture
+def study(tmp_path):
+    def first_kernel(*events, reasons=None):
+        return study_trace(open_trace(write_trace(tmp_path / "trace.ndjson", events)), reasons)[0]
+
+    return first_kernel
+
+
+def findings(study):
+    return [finding for found in study.findings.values() for finding in found]
+
+
+def test_variants_show_only_what_sets_them_apart(study):
+    result = study(
+        compilation("a"), compilation("b", divisible=False), compilation("c", num_warps=8, shared=9)
+    )
+    assert list(result.settings.values()) == [
+        {"n": "multiple of 16", "num_warps": "4"},
+        {"n": "no multiple of 16", "num_warps": "4"},
+        {"n": "multiple of 16", "num_warps": "8"},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({"divisible": False}, ("n", "divisibility", "multiple of 16", "no multiple of 16")),
+        ({"dtype": "bf16"}, ("x_ptr", "dtype", "*fp32", "*bf16")),
+        ({"block": 256}, ("BLOCK", "constexpr", "128", "256")),
+        ({"num_warps": 8}, ("num_warps", "option", "4", "8")),
+        ({"src_constants": {"(1,)": 1, "(2,)": 128}}, ("n", "equal to 1", "i32", "equal to 1")),
+    ],
+)
+def test_each_kind_of_specialization_is_named_as_the_cause(study, change, expected):
+    (cause,) = study(compilation("a"), compilation("b", **change), launch("b", n=1003)).causes.values()
+    assert [(d.name, d.kind, d.before, d.after) for d in cause.differences] == [expected]
+    assert (cause.call.filename, cause.call.line) == ("/project/train.py", 7)
+    assert cause.values == ({"n": "1003"} if expected[0] == "n" else {})
+
+
+def test_a_variant_is_set_against_its_nearest_sibling(study):
+    result = study(
+        compilation("a"), compilation("b", block=64, num_warps=8), compilation("c", block=32, num_warps=8)
+    )
+    assert [cause.nearest.hash for cause in result.causes.values()] == [digest("a"), digest("b")]
+
+
+CANDIDATES = [compilation("a", block=64), compilation("b", block=128), compilation("c", block=4096)]
+
+
+def test_rounds_are_rebuilt_from_launches_with_a_pick_for_each_key(study):
+    result = study(
+        *CANDIDATES,
+        *(
+            benchmark(label, n=n, block=block)
+            for n in (512, 2048)
+            for label, block in (("a", 64), ("b", 128))
+        ),
+        launch("a", n=512, block=64),
+        launch("b", n=2048, block=128),
+    )
+    assert [(t.key["n"], [e.outcome for e in t.entrants]) for t in result.tunings] == [
+        ("512", ["picked", "lost", "never ran"]),
+        ("2048", ["lost", "picked", "never ran"]),
+    ]
+    assert {variant.hash for variant in result.discarded} == {digest("c")}
+    assert result.causes == {}
+
+
+def test_a_recorded_round_has_times_and_a_margin(study):
+    candidates = [
+        {"hash": digest("a"), "milliseconds": 1.5},
+        {"hash": digest("b"), "milliseconds": 1.0, "picked": True},
+        {"hash": digest("c"), "error": "out of shared memory"},
+    ]
+    result = study(*CANDIDATES, {"event_type": "autotune", "key": {"n": 512}, "candidates": candidates})
+    (tuning,) = result.tunings
+    assert ([e.outcome for e in tuning.entrants], tuning.margin) == (["lost", "picked", "failed"], 0.5)
+    assert {variant.hash for variant in result.discarded} == {digest("a"), digest("c")}
+
+
+def test_without_a_gpu_nothing_is_picked_or_discarded(study):
+    offline = {"event_type": "environment", "target": "cuda:90"}
+    result = study(offline, *CANDIDATES[:2], benchmark("a", block=64), benchmark("b"), launch("b"))
+    assert (result.tunings[0].pick, result.discarded) == (None, set())
+
+
+def series(count, launcher):
+    return [e for n in range(1, count + 1) for e in (compilation(n, block=n + 1), launcher(n, block=n + 1))]
+
+
+def test_many_values_of_one_constexpr_are_a_warning(study):
+    (finding,) = findings(study(*series(5, launch)))
+    assert (finding.rule, finding.severity, finding.line) == ("recompilation", "warning", 11)
+    assert finding.message == "is compiled 5 times, once for each value of `BLOCK` (2, 3, 4, 5, 6), in 2.5 s"
+
+
+@pytest.mark.parametrize(
+    "events",
+    [
+        series(3, launch),
+        [*series(6, benchmark), launch(1, block=2)],
+        [e for t in ("f16", "bf16", "f32", "f64", "i8") for e in (compilation(t, dtype=t), launch(t))],
+    ],
+    ids=["a few values", "candidates", "dtypes"],
+)
+def test_look_alikes_of_recompilation_are_silent(study, events):
+    assert findings(study(*events)) == []
+
+
+def test_a_recompiled_graph_is_one_note_with_pytorchs_reason(study):
+    def generated(label, again):
+        graph = {"frame_id": 0, "frame_compile_id": again}
+        return compilation(label, "triton_poi_0", path=f"/cache/ab/c{label * 51}.py", pt_info=graph)
+
+    events = generated("a", 0), generated("b", 1), generated("c", 1)
+    (finding,) = findings(study(*events, reasons={"0/1": "size mismatch"}))
+    assert (finding.severity, "size mismatch" in finding.details) == ("note", True)

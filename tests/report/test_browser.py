@@ -1,0 +1,139 @@
+"""The pages in a real Chromium, on file://, with scripts on and off."""
+
+import re
+
+import pytest
+
+from tests.events import NVIDIA, compilation, launch, recorded, write_trace
+from tests.links import broken_links
+from tritonparse.output import list_files
+from tritonparse.report import build_report
+
+HOSTILE = "../../</script><img src=x onerror=alert(1)> {{7*7}} 'one' \"two\"\nnext"
+
+
+@pytest.fixture(scope="module")
+def pages(tmp_path_factory):
+    out = tmp_path_factory.mktemp("report")
+    facts = build_report(NVIDIA, out).facts
+    return {"index": out / "index.html"} | {
+        k["name"]: out / k["variants"][0]["page"] for k in facts["kernels"]
+    }
+
+
+def pane(page, stage):
+    return page.locator(f"section[data-stage={stage}]")
+
+
+def is_lit(line):
+    return line.evaluate("line => getComputedStyle(line).backgroundColor") != "rgba(0, 0, 0, 0)"
+
+
+def is_in_view(line):
+    return line.evaluate(
+        """line => {
+            const own = line.getBoundingClientRect(), frame = line.closest(".listing").getBoundingClientRect();
+            return own.top >= frame.top && own.bottom <= Math.min(frame.bottom, innerHeight);
+        }"""
+    )
+
+
+def test_a_click_on_python_lights_and_reveals_every_stage(visit, pages):
+    page = visit(pages["tiled_matmul"])
+    for stage in ("TTIR", "LLIR", "PTX"):
+        page.get_by_text(stage, exact=True).and_(page.locator("label")).click()
+    page.click("#L40 code")
+    for stage, opcode in (
+        ("ttir", "tt.dot"),
+        ("ttgir", "warp_group_dot"),
+        ("ptx", "wgmma"),
+        ("sass", "HGMMA"),
+    ):
+        assert opcode in pane(page, stage).locator(".opcodes").inner_text()
+        assert is_in_view(pane(page, stage).locator(".lit").first)
+    assert page.url.endswith("#L40")
+
+
+def test_a_line_inlined_from_another_file_leads_to_the_users_call(visit, pages):
+    page = visit(pages["apply_swish"])
+    pane(page, "sass").locator("p", has_text="MUFU.EX2").first.locator("b").click()
+    assert is_lit(page.locator("#L52")) and not is_lit(page.locator("#L51"))
+    assert page.locator(".status").inner_text() == "activations.py:8 · activations.py:13 · kernels.py:52"
+    assert "math.exp" in pane(page, "ttgir").locator(".opcodes").inner_text()
+
+
+def test_sass_marks_its_exact_ptx_line(visit, pages):
+    page = visit(pages["vector_add"])
+    pane(page, "sass").locator("p", has_text="STG").first.locator("b").click()
+    assert "st.global" in pane(page, "ptx").locator(".exact").text_content()
+
+
+def test_a_line_without_code_says_so(visit, pages):
+    page = visit(pages["vector_add"])
+    page.click("#L8 code")
+    assert page.locator(".status").inner_text() == "kernels.py:8 has no code in this variant."
+
+
+@pytest.mark.parametrize("scripts", [True, False])
+def test_the_url_of_a_line_in_a_hidden_stage_shows_it(visit, pages, scripts):
+    anchor = re.findall(r"<p id=(llir-\d+) class=", pages["tiled_matmul"].read_text())[-2]
+    page = visit(pages["tiled_matmul"], f"#{anchor}", scripts=scripts)
+    line = page.locator(f"#{anchor}")
+    assert line.is_visible() and is_lit(line) and is_in_view(line)
+
+
+def test_without_scripts_links_lead_both_ways_and_light_counterparts(visit, pages):
+    page = visit(pages["row_softmax"], scripts=False)
+    assert not pane(page, "ptx").is_visible()
+    page.click("label:text-is('PTX')")
+    shuffle = pane(page, "ptx").locator("p", has_text="shfl").last
+    shuffle.locator("a").nth(1).click()
+    assert page.url.endswith("#L24")  # the line with tl.sum
+    assert is_lit(shuffle) and is_lit(pane(page, "ttgir").locator("p", has_text="arith.addf"))
+    assert not is_lit(pane(page, "ttgir").locator("p", has_text="tt.store"))
+    page.locator("#L25 .counts a:visible").last.click()
+    assert "#sass-" in page.url and is_lit(page.locator("#L25")) and not is_lit(shuffle)
+
+
+def test_keys_step_through_lines_and_matches(visit, pages):
+    page = visit(pages["vector_add"], "#L11")
+    page.keyboard.press("j")
+    page.keyboard.press("n")
+    assert page.url.endswith("#L12")
+    assert pane(page, "ttgir").locator("output").inner_text().startswith("2 of ")
+
+
+def test_the_index_sorts_and_filters(visit, pages):
+    page = visit(pages["index"])
+    names = page.locator("#kernel-table .name:visible")
+    page.click("#kernel-table th:has-text('Shared')")
+    assert names.first.inner_text() == "tiled_matmul"
+    page.click("#kernel-table th:has-text('Kernel')")
+    assert names.all_inner_texts() == sorted(pages.keys() - {"index"})
+    page.fill("#kernels .filter", "SOFT")
+    assert names.all_inner_texts() == ["row_softmax"]
+
+
+def test_a_stage_downloads_untouched(visit, pages):
+    page = visit(pages["vector_add"])
+    with page.expect_download() as download:
+        pane(page, "ttgir").locator(".download").click()
+    assert download.value.path().read_text() == recorded()[0]["payload"]["file_content"]["vector_add.ttgir"]
+
+
+def test_hostile_and_long_names_stay_text_and_fit_the_page(visit, tmp_path):
+    long_name = "triton_poi_fused" + "_to_copy" * 18
+    events = [compilation("a", HOSTILE, path=HOSTILE), launch("a", HOSTILE), compilation("b", long_name)]
+    events[0]["payload"]["metadata"]["hash"] = events[1]["compilation_metadata"]["hash"] = HOSTILE
+    events[0]["payload"]["file_content"][f"x.{HOSTILE.replace('.', '')}"] = HOSTILE
+    out = tmp_path / "out"
+    build_report(write_trace(tmp_path / "trace.ndjson", events), out, title=HOSTILE)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["out", "trace.ndjson"]
+    assert all(re.fullmatch(r"\.nojekyll|[a-z0-9][a-z0-9./-]{1,90}", name) for name in list_files(out))
+    assert broken_links(out) == []
+    assert "<img" not in (out / "summary.md").read_text()
+    for path in out.rglob("*.html"):
+        page = visit(path)
+        assert page.locator("img").count() == 0
+        assert "{{7*7}}" in page.title()
+        assert page.evaluate("document.documentElement.scrollWidth") <= 1280

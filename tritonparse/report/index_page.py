@@ -1,0 +1,55 @@
+"""The front page: what deserves attention, where the time went, and every kernel."""
+
+from dataclasses import dataclass
+
+from tritonparse.analysis.speed import Speed
+from tritonparse.analysis.timing import Measured, Timing
+from tritonparse.report.attention import Concern, list_unchecked
+from tritonparse.report.entries import KernelEntry
+from tritonparse.report.kernel_table import group_kernels
+from tritonparse.report.overview import Overview
+from tritonparse.report.pictures.roofline import draw_roofline
+from tritonparse.report.pictures.timeline import draw_timeline
+from tritonparse.report.site import Site
+from tritonparse.report.templating import render
+
+TIMED_KERNELS_SHOWN = 12
+
+
+@dataclass
+class TimeRow:
+    name: str
+    time: Measured
+    page: str | None = None  # None for work that is not the trace's, such as a library's
+    speed: Speed | None = None  # of the launch shape that took the most time
+
+
+def render_index(
+    site: Site, kernels: list[KernelEntry], overview: Overview, concerns: list[Concern], warnings: list[str]
+) -> str:
+    times = _rank_by_time(kernels, site.timing) if site.timing else []
+    return render(
+        "index.html",
+        root="",
+        title=site.title,
+        trace=site.trace,
+        overview=overview,
+        concerns=concerns,
+        unchecked=list_unchecked(kernels),
+        timing=site.timing,
+        times=times,
+        roofline=draw_roofline([(row.name, row.speed) for row in times if row.speed], labels=True),
+        groups=group_kernels(kernels),
+        timeline=draw_timeline(site.trace),
+        warnings=warnings,
+    )
+
+
+def _rank_by_time(kernels: list[KernelEntry], timing: Timing) -> list[TimeRow]:
+    rows = [TimeRow(other.name, other.time) for other in timing.others[:3]]
+    for kernel in kernels:
+        if kernel.time and kernel.time.real.launches:
+            speeds = [s for entry in kernel.variants.values() for s in entry.speeds if s.seconds]
+            main = max(speeds, key=lambda s: (s.seconds or 0) * s.shape.tally.launches, default=None)
+            rows.append(TimeRow(kernel.kernel.name, kernel.time.real, kernel.page, main))
+    return sorted(rows, key=lambda row: -row.time.seconds)[:TIMED_KERNELS_SHOWN]

@@ -1,0 +1,1 @@
+"""Pictures, as inline SVG that needs neither a script nor an inline style."""

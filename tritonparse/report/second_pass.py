@@ -1,0 +1,65 @@
+"""Handing each variant to a worker, and writing a kernel's page as soon as its variants are back."""
+
+from collections.abc import Iterator
+
+from tritonparse.analysis.study import KernelStudy, study_trace
+from tritonparse.report.destination import write_text
+from tritonparse.report.entries import KernelEntry, VariantEntry
+from tritonparse.report.kernel_page import render_kernel
+from tritonparse.report.site import Site
+from tritonparse.report.sources import KernelSources
+from tritonparse.report.urls import kernel_folder, variant_stems
+from tritonparse.report.variant_page import VariantTask, write_variant
+from tritonparse.workers import Workers
+
+
+def write_kernels(site: Site, workers: Workers) -> Iterator[KernelEntry]:
+    studies = study_trace(site.trace, site.recompile_reasons)
+    callees = KernelSources(site.trace.variants)
+    launched = sum(1 for variant in site.trace.variants if variant.launches)
+    plans = [_plan_variants(site, study, callees, site.blob_budget // max(launched, 1)) for study in studies]
+    results = workers.map(write_variant, [task for tasks in plans for task in tasks], "Rendering")
+    for study, tasks in zip(studies, plans, strict=True):
+        folder = kernel_folder(study.kernel)
+        variants = {
+            t.variant: VariantEntry(
+                t.variant, folder, t.stem, t.settings, t.discarded, t.origin, t.time, next(results)
+            )
+            for t in tasks
+        }
+        entry = KernelEntry(
+            study, folder, variants, site.timing.of_kernel(study.kernel) if site.timing else None
+        )
+        write_text(site.root / entry.page, render_kernel(entry, site.title))
+        yield entry
+    next(results, None)  # lets the progress bar close
+
+
+def _plan_variants(
+    site: Site, study: KernelStudy, callees: KernelSources, blob_share: int
+) -> list[VariantTask]:
+    variants = study.kernel.variants
+    stems = variant_stems(variants)
+    order = [None, *(stems[variant] for variant in variants), None]
+    picked = {tuning.pick.variant for tuning in study.tunings if tuning.pick}
+    return [
+        VariantTask(
+            variant=variant,
+            folder=site.root / kernel_folder(study.kernel),
+            stem=stems[variant],
+            title=site.title,
+            options=site.options,
+            settings=study.settings[variant],
+            previous=order[index],
+            next=order[index + 2],
+            position=(index + 1, len(variants)),
+            discarded=variant in study.discarded,
+            picked=variant in picked,
+            origin=study.origins.get(variant),
+            callees=callees.named_by(variant),
+            findings=study.findings.get(variant, []),
+            blob_budget=blob_share if variant.launches else 0,
+            time=site.timing.of_variant(variant) if site.timing else None,
+        )
+        for index, variant in enumerate(variants)
+    ]
