@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.analysis.compiling import Tensor, compile_subject
+
 triton = pytest.importorskip("triton")
 tl = triton.language
 
@@ -40,3 +42,14 @@ def normalize(x, out, BLOCK: tl.constexpr):
     i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     row = tl.load(x + i)
     tl.store(out + i, row / tl.sum(row))
+
+
+def product(target, m, n, k, dtype="fp16", **options):
+    tensors = dict.fromkeys("abc", Tensor(4096, 4096, dtype=dtype))
+    grid = (4096 // m, 4096 // n)
+    return compile_subject(matmul, target, grid=grid, **tensors, size=4096, BM=m, BN=n, BK=k, **options)
+
+
+def row_sum(target, width, **options):
+    rows = Tensor(4096, width)
+    return compile_subject(normalize, target, x=rows, out=rows, BLOCK=width, **options)

@@ -2,14 +2,12 @@ import json
 
 import pytest
 
-from tests.analysis.compiling import HOPPER, MI300, Tensor, compile_subject
-from tests.analysis.machine_kernels import matmul
+from tests.analysis.compiling import HOPPER, MI300
+from tests.analysis.machine_kernels import product
 from tritonparse.analysis.procedure_checks import check_procedures, load_procedures, matching
 from tritonparse.errors import TritonParseError
 
 pytestmark = pytest.mark.triton
-
-HALVES = Tensor(4096, 4096, dtype="fp16")
 
 
 @pytest.fixture(params=["program", "library"])
@@ -21,11 +19,8 @@ def engine(request, monkeypatch):
         monkeypatch.setattr(matching, "_run_library", None)
 
 
-def product(target=MI300, m=128, n=128, warps=4, stages=2):
-    tensors = dict.fromkeys("abc", HALVES)
-    return compile_subject(
-        matmul, target, **tensors, size=4096, BM=m, BN=n, BK=64, num_warps=warps, num_stages=stages
-    )
+def compiled(target=MI300, m=128, n=128, warps=4, stages=2):
+    return product(target, m, n, 64, num_warps=warps, num_stages=stages)
 
 
 def load(tmp_path, *procedures):
@@ -39,14 +34,14 @@ def load(tmp_path, *procedures):
     [((128, 128, 4), "Small", 1), ((256, 128, 8), "Medium", 2), ((256, 256, 8), "Large", 4)],
 )
 def test_each_ping_pong_schedule_is_told_from_the_others(engine, tile, name, clusters):
-    (found,) = [result for result in check_procedures(product(MI300, *tile)) if result.detected]
+    (found,) = [result for result in check_procedures(compiled(MI300, *tile)) if result.detected]
     assert found.procedure.name == f"BlockPingpong_{name}"
     assert ("Clusters", clusters) in found.labelled
 
 
 @pytest.mark.parametrize("arguments", [{"target": HOPPER}, {"stages": 1}])
 def test_a_kernel_that_cannot_match_starts_no_matcher(monkeypatch, arguments):
-    subject = product(**arguments)
+    subject = compiled(**arguments)
     monkeypatch.setattr(matching, "_run", None)
     results = check_procedures(subject)
     assert [result.detected for result in results] == [False] * 3
@@ -67,7 +62,7 @@ def test_a_kernel_that_cannot_match_starts_no_matcher(monkeypatch, arguments):
     ],
 )
 def test_custom_patterns(engine, tmp_path, checks, fails_at):
-    (result,) = check_procedures(product(), load(tmp_path, {"name": "mine", "pattern_checks": checks}))
+    (result,) = check_procedures(compiled(), load(tmp_path, {"name": "mine", "pattern_checks": checks}))
     assert result.detected == (fails_at is None)
     assert result.detected or result.mismatch.startswith(f"{fails_at}: ")
 
@@ -85,7 +80,7 @@ def test_custom_attributes(tmp_path):
         {"key": "m", "source": "ir_content", "extract_rule": "dot_shape", "extract_field": "tile_m"},
     ]
     mine = {"name": "mine", "pattern_checks": "CHECK: tt.dot", "display_attributes": attributes}
-    (result,) = check_procedures(product(), load(tmp_path, mine))
+    (result,) = check_procedures(compiled(), load(tmp_path, mine))
     assert result.labelled == [
         ("bits", 128 * 128 * 64 * 16),
         ("warps", 4),
@@ -147,4 +142,4 @@ def test_a_filecheck_that_cannot_run_gives_way_to_the_library(tmp_path, monkeypa
     broken.chmod(0o755)
     monkeypatch.setenv("FILECHECK_PATH", str(broken))
     assert matching.find_filecheck() == str(broken)
-    assert check_procedures(product())[0].detected
+    assert check_procedures(compiled())[0].detected

@@ -32,12 +32,22 @@ class Assembly:
     def find(self, opcodes: set[str]) -> list[int]:
         return list(compress(count(), map(opcodes.__contains__, self.listing.opcodes))) if opcodes else []
 
+    def local_accesses(self) -> list[int]:
+        found = self.find(self.opcodes(InstructionClass.LOCAL))
+        if mark := self.instruction_set.spill_comment:
+            found += [
+                i for i in self.find(self.opcodes(InstructionClass.GLOBAL)) if mark in self.listing.code[i]
+            ]
+        return found
+
     @functools.cached_property
     def loop_depths(self) -> list[int]:
         """How many loops each line lies in. A loop runs from a label to the last branch back to it."""
         code, kinds = self.listing.code, self.listing.kinds
         structure = compress(count(), map(LineKind.STRUCTURE.__eq__, kinds))
-        labels = {code[index].partition(":")[0]: index for index in structure if ":" in code[index]}
+        # A block's name may push the comment to the next line.
+        marked = (i for i in structure if self.instruction_set.loop_comment in "".join(code[i : i + 2]))
+        labels = {code[index].partition(":")[0]: index for index in marked if ":" in code[index]}
         ends = {}
         for index in self.find(self.opcodes(InstructionClass.CONTROL)):
             branch = self.instruction_set.loop_branch.search(code[index])

@@ -9,7 +9,18 @@ from tritonparse.analysis.subject import Subject
 # Those that judge one variant. `recompilation` compares the variants of a kernel.
 VARIANT_RULES: list[str] = [
     # What the chip is given.
+    "compile-failed",
+    "register-spill",
+    "serialized-mma",
+    "low-occupancy",
+    "no-tensor-cores",
+    "narrow-access",
     # What the kernel does.
+    "offset-overflow",
+    "uncoalesced-access",
+    "not-pipelined",
+    "small-grid",
+    "layout-conversion",
 ]
 
 

@@ -7,6 +7,7 @@ from tritonparse.ir.vendors.instruction_set import InstructionClass as Class
 
 _MEMORY = re.compile(r"(?:global|buffer|flat)_(load|store|atomic)_")
 _DIRECTIONS: dict[str, Direction] = {"load": "load", "store": "store", "atomic": "atomic"}
+_SPILL_COMMENT = "-byte Folded "  # before gfx942, spills are buffer instructions
 # CDNA counts in words, RDNA in bits.
 _WIDTH = re.compile(r"_(?:(dword)(?:x(\d))?|[us]?(byte|short)|(?:[buif]|bf)(8|16|32|64|96|128))(?:_|$)")
 
@@ -14,7 +15,7 @@ _WIDTH = re.compile(r"_(?:(dword)(?:x(\d))?|[us]?(byte|short)|(?:[buif]|bf)(8|16
 def _transfer(opcode: str, code: str) -> Transfer | None:
     if opcode.startswith("tensor_"):
         return Transfer("load" if "_load" in opcode else "store", None, asynchronous=True)
-    if not (memory := _MEMORY.match(opcode)):
+    if not (memory := _MEMORY.match(opcode)) or _SPILL_COMMENT in code:
         return None
     return Transfer(_DIRECTIONS[memory[1]], _width(opcode), "_lds" in opcode or " lds" in code)
 
@@ -48,4 +49,6 @@ AMDGCN = InstructionSet(
     },
     _transfer,
     re.compile(r"\bs_c?branch\w* ([.\w]+)"),
+    loop_comment="Loop",
+    spill_comment=_SPILL_COMMENT,
 )

@@ -43,6 +43,8 @@ class InstructionSet:
     patterns: dict[InstructionClass, str]  # for the start of an opcode; the first that matches wins
     transfer: Callable[[str, str], Transfer | None]  # from the opcode and the whole instruction
     loop_branch: re.Pattern[str]  # a branch that may close a loop; the group is its label
+    loop_comment: str = ""  # what stands beside every label in a loop
+    spill_comment: str | None = None  # marks a spill whose opcode is one for global memory
 
     @functools.cached_property
     def classify(self) -> Callable[[str], InstructionClass]:

@@ -1,0 +1,51 @@
+import pytest
+
+from tests.analysis.compiling import BOTH_VENDORS, HOPPER, MI300, Tensor, compile_subject, findings, line_of
+from tests.analysis.machine_kernels import matmul, normalize, product, row_sum, sine
+from tritonparse.analysis.finding import NotChecked
+
+pytestmark = pytest.mark.triton
+RULE = "register-spill"
+
+
+def test_an_accumulator_that_is_too_large_is_blamed_with_the_arithmetic():
+    subject = product(HOPPER, 256, 256, 32, num_warps=4)
+    (finding,) = findings(RULE, subject)
+    assert (finding.severity, finding.line) == ("warning", line_of(matmul, "tl.dot"))
+    assert "256×256 accumulator needs 512 registers, and the limit is 255" in finding.message
+    assert "a 128×256 tile with `num_warps=8`" in finding.advice
+    spill = finding.evidence[0]
+    assert subject.source_map.listings["sass"].opcodes[spill.line - 1].startswith(("STL", "LDL"))
+
+
+def test_the_advised_tile_does_not_spill():
+    assert findings(RULE, product(HOPPER, 128, 256, 32, num_warps=8)) == []
+
+
+def test_a_long_row_is_spread_over_more_warps():
+    (finding,) = findings(RULE, row_sum(HOPPER, 32768, num_warps=4))
+    assert finding.advice.startswith("Try `num_warps=8`")
+    assert findings(RULE, row_sum(HOPPER, 32768, num_warps=8)) == []
+
+
+@pytest.mark.parametrize(
+    ("target", "option", "value"),
+    [(HOPPER, "maxnreg", 32), (MI300, "waves_per_eu", 8), ("hip:gfx90a", "waves_per_eu", 8)],
+)
+def test_an_option_that_takes_the_registers_is_named(target, option, value):
+    subject = row_sum(target, 32768, num_warps=4, **{option: value})
+    (finding,) = findings(RULE, subject)
+    assert finding.severity == "warning"
+    assert f"`{option}={value}` leaves it" in finding.message
+    assert finding.evidence[0].stage == ("sass" if target == HOPPER else "amdgcn")
+    assert line_of(normalize, "def ") <= finding.line <= line_of(normalize, "tl.store")
+
+
+@pytest.mark.parametrize("target", BOTH_VENDORS)
+def test_the_local_array_of_sin_is_no_spill(target):
+    assert findings(RULE, compile_subject(sine, target, x=Tensor(1 << 20), BLOCK=1024)) == []
+
+
+def test_without_sass_it_is_not_checked():
+    with pytest.raises(NotChecked, match="--assemble"):
+        findings(RULE, row_sum(HOPPER, 32768, num_warps=4, sass=False))

@@ -1,0 +1,41 @@
+import pytest
+
+from tests.analysis.compiling import AMPERE, HOPPER, MI300, findings, line_of
+from tests.analysis.machine_kernels import matmul, product
+from tritonparse.analysis.assemble import assembled
+from tritonparse.analysis.finding import NotChecked
+from tritonparse.analysis.subject import Subject
+
+pytestmark = pytest.mark.triton
+RULE = "serialized-mma"
+
+
+def test_too_few_registers_serialize_the_products():
+    subject = product(HOPPER, 256, 256, 32, num_warps=4)
+    (finding,) = findings(RULE, subject)
+    assert (finding.severity, finding.line) == ("warning", line_of(matmul, "tl.dot"))
+    assert "each of its 8 `HGMMA`" in finding.message
+    assert "spill" in finding.advice
+    shown = [subject.source_map.listings[at.stage].opcodes[at.line - 1] for at in finding.evidence]
+    assert [opcode.partition(".")[0] for opcode in shown] == ["wgmma", "HGMMA", "WARPGROUP"]
+
+
+@pytest.mark.parametrize(("side", "stages"), [(256, 3), (64, 1), (64, 2), (128, 3)])
+def test_the_verdict_is_that_of_ptxas(side, stages):
+    variant = product(HOPPER, side, side, 32, num_warps=4, num_stages=stages, sass=False).variant
+    subject = Subject.of(variant, assemble=True)
+    assert bool(findings(RULE, subject)) == bool(assembled(subject).serialized_because)
+
+
+def test_one_wait_after_a_chain_is_fine():
+    assert findings(RULE, product(HOPPER, 128, 128, 64, num_warps=8, num_stages=1)) == []
+
+
+@pytest.mark.parametrize("target", [AMPERE, MI300])
+def test_other_chips_have_no_such_instructions(target):
+    assert findings(RULE, product(target, 64, 64, 32, sass=False)) == []
+
+
+def test_ptx_alone_cannot_tell():
+    with pytest.raises(NotChecked, match="no SASS"):
+        findings(RULE, product(HOPPER, 256, 256, 32, num_warps=4, sass=False))

@@ -1,0 +1,90 @@
+"""A variant could not be compiled, or asks for more than the chip has."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from tritonparse.analysis.blame import blame
+from tritonparse.analysis.chips import chip
+from tritonparse.analysis.finding import Finding
+from tritonparse.analysis.resources import resource_usage
+from tritonparse.analysis.subject import Subject
+from tritonparse.analysis.words import size
+from tritonparse.trace.events import Failure
+from tritonparse.trace.frames import is_benchmark
+
+RULE = "compile-failed"
+
+_OUT_OF_RESOURCES = re.compile(
+    r"out of resource: ([a-z ]{1,40}), Required: (\d{1,12}), Hardware limit: (\d{1,12})"
+)
+# The front end quotes the source up to a caret, and then says what is wrong.
+_QUOTED_SOURCE = re.compile(r"^ *\^$", re.MULTILINE)
+_LONGEST_CAUSE = 200
+# Triton's autotuner catches these and goes on to its next configuration.
+_SKIPPED_BY_TUNERS = ("OutOfResources", "CompileTimeAssertionFailure", "PTXASError")
+
+
+def check(subject: Subject) -> Iterator[Finding]:
+    variant = subject.variant
+    finding = _recorded(subject, variant.error) if variant.error else _foreseen(subject)
+    if finding is None:
+        return
+    tolerated = variant.error is None or variant.error.type in _SKIPPED_BY_TUNERS
+    if tolerated and (is_benchmark(variant.stack) or variant.is_inductor):
+        finding = replace(
+            finding, severity="note", advice=f"An autotuner skips such a candidate. {finding.advice}"
+        )
+    yield finding
+
+
+def _recorded(subject: Subject, error: Failure) -> Finding:
+    if found := _OUT_OF_RESOURCES.search(error.message):
+        return _too_large(subject, found[1], int(found[2]), int(found[3]), error.message)
+    place = blame(subject)
+    if error.file and error.line:
+        place.update({"file": error.file, "line": error.line})
+    if error.stage is None:
+        advice = "Change the source or these arguments: Triton's front end refused them."
+    else:
+        advice = (
+            f"The source was accepted; the compiler failed after its {error.stage} stage. Try other block "
+            "sizes, `num_warps` or `num_stages`, or another release of Triton."
+        )
+    message = f"did not compile: {_root_cause(error)}"
+    return Finding(RULE, "error", message, advice, **place, details=f"{error.type}: {error.message}")
+
+
+def _foreseen(subject: Subject) -> Finding | None:
+    """TritonParse 0.6 records no failures, but the chip's limit tells."""
+    target, shared = chip(subject), resource_usage(subject).shared_bytes
+    if not target or not target.limits or not shared or shared <= target.limits.shared_bytes_per_block:
+        return None
+    details = f"The trace records no error. This follows from the limit for a block on {target.arch}."
+    return _too_large(subject, "shared memory", shared, target.limits.shared_bytes_per_block, details)
+
+
+def _too_large(subject: Subject, resource: str, required: int, limit: int, details: str) -> Finding:
+    needs = f"{required:,} {resource}, and the limit is {limit:,}"
+    advice = "Use a smaller tile."
+    if resource == "shared memory":
+        needs = f"{size(required)} of shared memory, and the limit is {size(limit)}"
+        stages = subject.variant.metadata.get("num_stages")
+        if type(stages) is int and stages > 1 and (fewer := stages * limit // max(required, 1)):
+            advice = f"Try `num_stages={min(fewer, stages - 1)}` in place of {stages}, or a smaller tile."
+    elif resource == "tensor memory":
+        needs = f"{required:,} columns of tensor memory, and the limit is {limit:,}"
+    elif resource == "threads" and (warps := resource_usage(subject).warps):
+        advice = f"Lower `num_warps` from {warps} to {max(warps * limit // max(required, 1), 1)}."
+    return Finding(
+        RULE, "error", f"cannot be launched: it needs {needs}", advice, **blame(subject), details=details
+    )
+
+
+def _root_cause(error: Failure) -> str:
+    """The innermost error that says anything, in one line."""
+    for part in reversed(error.message.split("\n\ncaused by: ")):
+        lines = [line.strip() for line in _QUOTED_SOURCE.split(part)[-1].split("\n") if line.strip()]
+        if lines:
+            return lines[0] if len(lines[0]) <= _LONGEST_CAUSE else f"{lines[0][: _LONGEST_CAUSE - 1]}…"
+    return error.type or "no reason is recorded"

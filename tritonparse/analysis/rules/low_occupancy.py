@@ -1,0 +1,85 @@
+"""So few warps fit on a processor that none is ready while the others wait for memory."""
+
+from collections.abc import Iterator
+
+from tritonparse.analysis.accesses import memory_accesses
+from tritonparse.analysis.blame import blame
+from tritonparse.analysis.chips import Chip, chip
+from tritonparse.analysis.finding import Finding, NotChecked
+from tritonparse.analysis.instructions import uses_tensor_cores
+from tritonparse.analysis.occupancy import Limit, Occupancy, occupancy, registers_to_fit, shared_bytes_to_fit
+from tritonparse.analysis.phrases import series
+from tritonparse.analysis.program import shapes_to_judge
+from tritonparse.analysis.resources import ResourceUsage, resource_usage
+from tritonparse.analysis.subject import Subject
+from tritonparse.analysis.words import size
+from tritonparse.ir.vendors import Architecture
+
+RULE = "low-occupancy"
+
+# In warps for each scheduler. Large tiles often pay for so few, so this is mostly a note.
+_FEW = 2
+
+
+def check(subject: Subject) -> Iterator[Finding]:
+    fit, target, usage = occupancy(subject), chip(subject), resource_usage(subject)
+    if not target or not target.limits:
+        raise NotChecked("the limits of this chip are not known")
+    if fit is None:
+        raise NotChecked("the trace has no count of registers; try --assemble")
+    if not 0 < fit.warps <= _FEW * target.limits.schedulers:
+        return
+    if not usage.spill_bytes and (_hides_latency(subject) or _all_fit_at_once(subject, target, fit)):
+        return
+    cuts = [_cut(limit, target, target.limits, usage, fit.blocks + 1) for limit in fit.limited_by]
+    starved = (
+        fit.warps <= target.limits.schedulers and not usage.spill_bytes and not uses_tensor_cores(subject)
+    )
+    allowed = ", ".join(f"{limit} {blocks}" for limit, blocks in fit.blocks_by_limit.items())
+    yield Finding(
+        RULE,
+        "warning" if starved else "note",
+        f"fits only {fit.warps} of {fit.max_warps} warps on each {target.vendor.processor}, "
+        f"limited by {series([taken for taken, _ in cuts])}",
+        f"One more block fits with {series([less for _, less in cuts])}. {_means(fit)}",
+        **blame(subject),
+        details=f"Blocks that each limit allows: {allowed}. The registers are {usage.origins['registers']}.",
+        cost=1.3 if starved else 1.1,
+    )
+
+
+def _hides_latency(subject: Subject) -> bool:
+    """A pipelined kernel on the tensor cores spends the chip on few, large blocks on purpose."""
+    if not uses_tensor_cores(subject):
+        return False
+    stages = subject.variant.metadata.get("num_stages")
+    return (type(stages) is int and stages > 1) or any(each.asynchronous for each in memory_accesses(subject))
+
+
+def _all_fit_at_once(subject: Subject, target: Chip, fit: Occupancy) -> bool:
+    """As in a persistent kernel: room for another block would stay empty."""
+    programs = [shape.programs or 0 for shape in shapes_to_judge(subject.variant)]
+    return bool(programs and target.sm_count and max(programs) <= target.sm_count * fit.blocks)
+
+
+def _cut(
+    limit: Limit, target: Chip, limits: Architecture, usage: ResourceUsage, blocks: int
+) -> tuple[str, str]:
+    """What a block takes now, and what it may take."""
+    if limit == "registers":
+        allowed = registers_to_fit(limits, blocks * (usage.warps or 1))
+        about = "about " if usage.registers_estimated else ""
+        return f"{about}{usage.registers} registers a thread", f"at most {allowed} registers"
+    if limit == "shared memory":
+        name, allowed = target.vendor.shared_memory, shared_bytes_to_fit(limits, blocks)
+        return f"{size(usage.shared_bytes or 0)} of {name}", f"at most {size(allowed)} of {name}"
+    if limit == "tensor memory":
+        allowed = limits.tensor_memory_columns // blocks
+        return f"{usage.tensor_memory_columns} columns of tensor memory", f"at most {allowed} columns"
+    return f"its {limit}", f"fewer {limit}"
+
+
+def _means(fit: Occupancy) -> str:
+    if "registers" in fit.limited_by:
+        return "Use a smaller tile, or spread this one over more warps."
+    return "Use a smaller tile or fewer stages, or raise `num_warps`."

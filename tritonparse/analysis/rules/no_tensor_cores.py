@@ -1,0 +1,96 @@
+"""A `tl.dot` is computed one multiply-add at a time."""
+
+from collections.abc import Iterator
+
+from tritonparse.analysis.blame import blame
+from tritonparse.analysis.chips import Chip, chip
+from tritonparse.analysis.finding import Evidence, Finding, NotChecked
+from tritonparse.analysis.instructions import lowest_assembly, uses_tensor_cores
+from tritonparse.analysis.phrases import by
+from tritonparse.analysis.program import Dot, layout_kind, ttgir
+from tritonparse.analysis.subject import Subject
+from tritonparse.ir.vendors import InstructionClass
+
+RULE = "no-tensor-cores"
+
+_SMALLEST_SIDE = 16
+
+
+def check(subject: Subject) -> Iterator[Finding]:
+    flow = ttgir(subject)
+    plain = [dot for dot in flow.dots if layout_kind(flow.program, dot.result.layout) == "blocked"]
+    if not plain:
+        return
+    target = chip(subject)
+    if not target or not target.limits:
+        raise NotChecked("the matrix instructions of this chip are not known")
+    if not target.limits.matrix_types:  # nothing in the kernel can change that
+        return
+    plain.sort(key=lambda dot: (dot.op.loop is None, -dot.flops))
+    dot = plain[0]
+    cause, advice, curable = _diagnose(dot, target, target.limits.matrix_types)
+    # A small exact product beside large fast ones is the author's choice.
+    minor = uses_tensor_cores(subject) and 8 * dot.flops <= max(each.flops for each in flow.dots)
+    yield Finding(
+        RULE,
+        "warning" if curable and not minor else "note",
+        f"runs its {_sides(dot)} dot without the {target.vendor.matrix_units}{cause}",
+        advice,
+        **blame(subject, [each.op.location for each in plain if each.dtype == dot.dtype]),
+        details=_compare_peaks(dot, target),
+        evidence=(
+            Evidence("ttgir", dot.op.line, "a dot with a blocked layout"),
+            *_multiply_adds(subject, dot),
+        ),
+        cost=5,
+    )
+
+
+def _sides(dot: Dot) -> str:
+    return by((*dot.result.shape, dot.depth))
+
+
+def _diagnose(dot: Dot, target: Chip, supported: frozenset[str]) -> tuple[str, str, bool]:
+    """The cause, the advice, and whether the kernel's author has a fair choice."""
+    if dot.dtype == "fp32" and "tf32" in supported and "fp32" not in supported:
+        advice = (
+            'Pass `input_precision="tf32"`, or `"tf32x3"` to stay near fp32 accuracy, or use 16-bit inputs. '
+            "Each changes the results: tf32 keeps 10 bits of each input's mantissa."
+        )
+        return ', because it multiplies fp32 with `input_precision="ieee"`', advice, True
+    if min(*dot.result.shape[-2:], dot.depth) < _SMALLEST_SIDE:
+        advice = f"Pad the tile to {_SMALLEST_SIDE} along M, N and K, and mask what is added."
+        return f", because a side is shorter than {_SMALLEST_SIDE}", advice, False
+    if dot.dtype not in supported:
+        advice = "Use fp16 or bf16 inputs if their accuracy will do. The results change."
+        return f": Triton does not use them for {dot.dtype} on {target.arch}", advice, dot.dtype != "fp64"
+    return (
+        "",
+        f"Try other sides for the tile, a longer K first: no {dot.dtype} instruction fits this one.",
+        True,
+    )
+
+
+def _compare_peaks(dot: Dot, target: Chip) -> str:
+    fast = "tf32" if "tf32" in target.flops and dot.dtype == "fp32" else "fp16"
+    if dot.dtype != "fp32" or not {"fp32", fast} <= target.flops.keys():
+        return ""
+    ratio = target.flops[fast] / target.flops["fp32"]
+    peaks = f"The {target.name}'s peak for {fast} is {ratio:.1f} times that for fp32."
+    return f"{peaks} {target.assumption or ''}".strip()
+
+
+def _multiply_adds(subject: Subject, dot: Dot) -> list[Evidence]:
+    if (assembly := lowest_assembly(subject)) is None:
+        return []
+    opcodes = {opcode for opcode in assembly.opcodes(InstructionClass.FLOAT) if "fma" in opcode.lower()}
+    found = [
+        index for index in assembly.find(opcodes) if assembly.listing.locations[index] == dot.op.location
+    ]
+    if not found:
+        return []
+    return [
+        Evidence(
+            assembly.stage, found[0] + 1, f"one of {len(found):,} `{assembly.listing.opcodes[found[0]]}`"
+        )
+    ]

@@ -1,0 +1,201 @@
+"""A thread needs more registers than it may have, and keeps the rest in memory."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tritonparse.analysis.blame import blame
+from tritonparse.analysis.chips import chip
+from tritonparse.analysis.finding import Evidence, Finding, NotChecked
+from tritonparse.analysis.instructions import Assembly, lowest_assembly
+from tritonparse.analysis.occupancy import registers_to_fit
+from tritonparse.analysis.phrases import by
+from tritonparse.analysis.program import Op, layout_kind, ttgir
+from tritonparse.analysis.resources import resource_usage
+from tritonparse.analysis.subject import Subject
+from tritonparse.analysis.words import size
+from tritonparse.ir import Location
+from tritonparse.ir.vendors import Architecture
+
+RULE = "register-spill"
+
+# Well-tuned kernels often spill a few words, which stay in the cache. That is only worth a note.
+_WARNING_BYTES = 64
+_WARNING_BYTES_OUTSIDE_LOOPS = 256
+_WARNING_SHARE = 0.05  # of the instructions in loops
+
+
+class _Traffic(NamedTuple):
+    """The instructions that store and reload spilled values: those in loops, if loops have any."""
+
+    assembly: Assembly
+    indexes: list[int]
+    among: int
+    in_loops: bool
+    spares_loops: bool
+
+
+class _Tile(NamedTuple):
+    op: Op
+    shape: tuple[int, ...]
+    bits: int
+    is_accumulator: bool
+
+    @property
+    def sides(self) -> str:
+        return by(self.shape) if len(self.shape) > 1 else f"{math.prod(self.shape)}-element"
+
+    def registers(self, threads: int) -> int:
+        return math.prod(self.shape) * self.bits // 32 // threads
+
+
+class _Budget(NamedTuple):
+    limits: Architecture
+    warps: int
+    registers: int
+    set_by: str | None  # the option that lowered it
+
+    @property
+    def threads(self) -> int:
+        return self.warps * self.limits.warp_size
+
+
+def check(subject: Subject) -> Iterator[Finding]:
+    usage = resource_usage(subject)
+    if usage.spill_bytes is None:
+        has_ptx = "ptx" in subject.source_map.listings
+        raise NotChecked("the trace has no SASS; try --assemble" if has_ptx else "the trace has no assembly")
+    if not usage.spill_bytes:
+        return
+    traffic, tile, budget = _find_traffic(subject), _largest_tile(subject), _find_budget(subject)
+    share = len(traffic.indexes) / traffic.among if traffic else 0
+    threshold = _WARNING_BYTES_OUTSIDE_LOOPS if traffic and traffic.spares_loops else _WARNING_BYTES
+    matters = usage.spill_bytes >= threshold or (traffic and traffic.in_loops and share >= _WARNING_SHARE)
+    location, evidence = _busiest_place(traffic) if traffic else (None, [])
+    if tile:
+        evidence.append(Evidence("ttgir", tile.op.line, f"the largest tile, {by(tile.shape)}"))
+    yield Finding(
+        RULE,
+        "warning" if matters else "note",
+        f"spills {size(usage.spill_bytes)} a thread{_cause(tile, budget)}",
+        ("" if matters else "So little rarely shows in the time. ") + _advise(tile, budget, usage.registers),
+        **blame(subject, [location or (tile.op.location if tile else None)]),
+        details=f"The figure is {usage.origins['spill_bytes']}. {_describe(traffic)}".strip(),
+        evidence=tuple(evidence),
+        cost=1 + min(usage.spill_bytes / 256, 20),
+    )
+
+
+def _find_traffic(subject: Subject) -> _Traffic | None:
+    assembly = lowest_assembly(subject)
+    if assembly is None or assembly.stage == "ptx":  # registers are allocated after it
+        return None
+    everywhere = assembly.local_accesses()
+    depths = assembly.loop_depths
+    looping = sum(
+        1 for opcode, depth in zip(assembly.listing.opcodes, depths, strict=True) if opcode and depth
+    )
+    if in_loops := [index for index in everywhere if depths[index]]:
+        return _Traffic(assembly, in_loops, looping, in_loops=True, spares_loops=False)
+    total = sum(assembly.opcode_counts.values())
+    return _Traffic(assembly, everywhere, total, False, spares_loops=looping > 0) if everywhere else None
+
+
+def _busiest_place(traffic: _Traffic) -> tuple[Location | None, list[Evidence]]:
+    listing = traffic.assembly.listing
+    places = {index: location for index in traffic.indexes if (location := listing.locations[index])}
+    lines = Counter(location[0][:2] for location in places.values()).most_common(1)
+    there = [index for index, location in places.items() if location[0][:2] == lines[0][0]] or traffic.indexes
+    caption = f"one of {len(there):,} spill instructions{' of this line' if places else ''}"
+    return places.get(there[0]), [Evidence(listing.stage, there[0] + 1, caption)]
+
+
+def _describe(traffic: _Traffic | None) -> str:
+    if traffic is None:
+        return "The line is that of the largest tile, as no spill instruction is in the trace."
+    where = "instructions in loops" if traffic.in_loops else "instructions"
+    text = f"{len(traffic.indexes):,} of its {traffic.among:,} {where} store or reload local memory."
+    return f"{text} None of them is in a loop." if traffic.spares_loops else text
+
+
+def _largest_tile(subject: Subject) -> _Tile | None:
+    try:
+        flow = ttgir(subject)
+    except NotChecked:
+        return None
+    dots = {dot.op for dot in flow.dots}
+    tiles = [
+        _Tile(op, kind.shape, kind.bits, op in dots)
+        for op in flow.program.ops
+        if op.results and op.opcode not in ("arith.constant", "tt.splat", "tt.broadcast")
+        for kind in [op.result_type()]
+        if kind.holder == "tensor" and (kind.is_float or op in dots or op.opcode.endswith("load"))
+        if layout_kind(flow.program, kind.layout) != "slice"
+    ]
+    return max(tiles, key=lambda tile: (tile.registers(1), tile.is_accumulator), default=None)
+
+
+def _find_budget(subject: Subject) -> _Budget | None:
+    target, warps, options = chip(subject), resource_usage(subject).warps, subject.variant.metadata
+    if not target or not target.limits or not warps:
+        return None
+    limits = target.limits
+    budget = _Budget(limits, warps, registers_to_fit(limits, warps), None)
+    cap, waves = options.get("maxnreg"), options.get("waves_per_eu")
+    if type(cap) is int and 0 < cap < budget.registers:
+        return budget._replace(registers=cap, set_by=f"maxnreg={cap}")
+    if type(waves) is int and waves * limits.schedulers > max(warps, limits.schedulers):
+        registers = registers_to_fit(limits, waves * limits.schedulers)
+        return budget._replace(registers=registers, set_by=f"waves_per_eu={waves}")
+    return budget
+
+
+def _cause(tile: _Tile | None, budget: _Budget | None) -> str:
+    if budget and budget.set_by:
+        return f": `{budget.set_by}` leaves it {budget.registers} registers"
+    if not tile or not budget:
+        return ""
+    needed = tile.registers(budget.threads)
+    name = f"{tile.sides} {'accumulator' if tile.is_accumulator else 'tile'}"
+    if needed > budget.registers:
+        return f": its {name} needs {needed:,} registers, and the limit is {budget.registers}"
+    return f": one {name} takes {needed} of its {budget.registers} registers" if needed >= 8 else ""
+
+
+def _advise(tile: _Tile | None, budget: _Budget | None, used: int | None) -> str:
+    if budget and budget.set_by:
+        return f"Raise `{budget.set_by}` or leave it out. Fewer blocks may then run at once."
+    if not tile or not budget:
+        return "Use smaller blocks, or keep fewer tiles alive at once."
+    if used and used < budget.registers * 0.75 and tile.registers(budget.threads) <= budget.registers // 2:
+        return (
+            f"The assembler stopped at {used} registers, so that more blocks fit. "
+            f"Try `maxnreg={budget.registers}`, or a smaller tile."
+        )
+    return _resize(tile, budget)
+
+
+def _resize(tile: _Tile, budget: _Budget) -> str:
+    limits, warps = budget.limits, budget.warps
+    # More warps help until the block has the whole register file.
+    while registers_to_fit(limits, 2 * warps) * 2 > registers_to_fit(limits, warps) + limits.register_unit:
+        warps *= 2
+    allowed, threads = registers_to_fit(limits, warps), warps * limits.warp_size
+    # The tile must leave room for all else, and take at most half of what it takes now.
+    smaller = _shrink(tile, threads, min(allowed + 1, tile.registers(budget.threads)) // 2)
+    changes = [f"a {smaller.sides} tile"] if smaller != tile else []
+    changes += [f"`num_warps={warps}`"] if warps > budget.warps else []
+    if not changes:
+        return "Keep fewer tiles alive at once, or split the kernel."
+    loop = " Cover the rest in a loop or with more programs." * (smaller != tile and not tile.is_accumulator)
+    result = f"the tile then takes {smaller.registers(threads)} of {allowed} registers"
+    return f"Try {' with '.join(changes)}: {result}.{loop}"
+
+
+def _shrink(tile: _Tile, threads: int, room: int) -> _Tile:
+    while tile.registers(threads) > max(room, 1):
+        shape = list(tile.shape)
+        shape[shape.index(max(shape))] //= 2
+        tile = tile._replace(shape=tuple(shape))
+    return tile

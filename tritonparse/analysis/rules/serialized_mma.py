@@ -1,0 +1,88 @@
+"""ptxas made Hopper's asynchronous matrix instructions wait for each other."""
+
+import re
+from collections.abc import Iterator
+
+from tritonparse.analysis.assemble import assembled
+from tritonparse.analysis.blame import blame
+from tritonparse.analysis.finding import Evidence, Finding, NotChecked
+from tritonparse.analysis.instructions import Assembly, assemblies
+from tritonparse.analysis.resources import resource_usage
+from tritonparse.analysis.subject import Subject
+from tritonparse.ir.vendors import InstructionClass
+
+RULE = "serialized-mma"
+
+_WAIT_FOR_ALL = re.compile(r"gsb0, 0x0\b")
+
+
+def check(subject: Subject) -> Iterator[Finding]:
+    ptx, sass = map(assemblies(subject).get, ("ptx", "sass"))
+    if ptx is None:
+        if sass and any("GMMA" in opcode for opcode in sass.opcodes(InstructionClass.MATRIX)):
+            raise NotChecked("the trace has no PTX")
+        return
+    group = _largest_group(ptx)
+    if len(group) < 2:
+        return
+    if sass is None:
+        raise NotChecked("the trace has no SASS; try --assemble")
+    if not (waits := _wait_after_each(sass)):
+        return
+    first, wait = waits[0]
+    name = (sass.listing.opcodes[first] or "").partition(".")[0]
+    result = assembled(subject)
+    reason = f" ptxas blames {result.serialized_because}." if result and result.serialized_because else ""
+    yield Finding(
+        RULE,
+        "warning",
+        f"waits for each of its {len(waits)} `{name}` instructions before it starts the next",
+        _advise(subject),
+        **blame(subject, [ptx.listing.locations[index] for index in group]),
+        details=f"The PTX issues {len(group)} `wgmma` as one group, to run while the warps go on. "
+        f"In the SASS a wait follows every one.{reason}",
+        evidence=(
+            Evidence("ptx", group[0] + 1, f"the first of a group of {len(group)}"),
+            Evidence("sass", first + 1, f"an `{name}` that is a group of its own"),
+            Evidence("sass", wait + 1, "the wait for it"),
+        ),
+        cost=1.3,
+    )
+
+
+def _largest_group(ptx: Assembly) -> list[int]:
+    groups: list[list[int]] = [[]]
+    for index in ptx.find({op for op in ptx.opcode_counts if op.startswith(("wgmma.mma", "wgmma.commit"))}):
+        if ".commit" in (ptx.listing.opcodes[index] or ""):
+            groups.append([])
+        else:
+            groups[-1].append(index)
+    return max(groups, key=len)
+
+
+def _wait_after_each(sass: Assembly) -> list[tuple[int, int]]:
+    """Each matrix instruction with the wait that follows it. Empty if any goes without."""
+    code = sass.listing.code
+    products = {opcode for opcode in sass.opcodes(InstructionClass.MATRIX) if "GMMA" in opcode}
+    indexes = sass.find(products | {"WARPGROUP.DEPBAR.LE"})
+    pairs = [
+        pair
+        for pair in zip(indexes, [*indexes[1:], 0], strict=False)
+        if sass.listing.opcodes[pair[0]] in products
+    ]
+    return (
+        pairs
+        if all("gsb0" in code[one] and _WAIT_FOR_ALL.search(code[after]) for one, after in pairs)
+        else []
+    )
+
+
+def _advise(subject: Subject) -> str:
+    if resource_usage(subject).spill_bytes:
+        return "Cure the register spill first: ptxas does this when it is short of registers."
+    stages = subject.variant.metadata.get("num_stages")
+    first = "`num_stages=3`, which costs shared memory, or " if type(stages) is int and stages < 3 else ""
+    return (
+        f"Try {first}another depth for the tile along K. ptxas does this when other instructions touch "
+        "the accumulator while a product is under way, or when registers are short."
+    )
