@@ -65,7 +65,7 @@ class TritonParseManager:
         )  # a mistyped name fails now, not after the run
         self._log_dir = log_dir
         self._keep_logs = keep_logs or log_dir is not None
-        self._report = report
+        self._report = None if report is None else os.path.abspath(report)
         self.dir_path: str | None = None
         self.output_link: str | None = None
         self.report_link: str | None = None

@@ -47,17 +47,19 @@ class Session:
 
 def find_sessions(ledger: Ledger) -> list[Session]:
     sessions: dict[CallSite, Session] = {}
+    for variant in ledger.variants.values():  # a stand-in counts as compiled before all else
+        if variant.compilation is None and (site := variant.origin.site):
+            sessions.setdefault(site, Session(site)).compiled[variant.hash] = variant.origin
     for entry in ledger.entries:
         if entry.site is None:
             continue
         session = sessions.setdefault(entry.site, Session(entry.site))
         if entry.type == "autotune":
             session.result = entry
-        elif entry.type in ("compilation", "launch") and entry.hash:
-            if entry.type == "compilation" or entry is ledger.variants[entry.hash].origin:
-                session.compiled.setdefault(entry.hash, entry)
-            if entry.type == "launch":
-                session.launches.append(entry)
+        elif entry.type == "compilation" and entry.hash:
+            session.compiled.setdefault(entry.hash, entry)
+        elif entry.type == "launch" and entry.hash:
+            session.launches.append(entry)
     return list(sessions.values())
 
 

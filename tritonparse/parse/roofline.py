@@ -13,6 +13,7 @@ from tritonparse.analysis.subject import Subject
 from tritonparse.ir import SourceMap
 from tritonparse.parse.fields import Fields
 from tritonparse.parse.ledger import Entry, VariantEvents
+from tritonparse.parse.subjects import subject_with
 from tritonparse.trace.arguments import shape_key
 from tritonparse.trace.decode import read_arguments, read_as, read_grid
 from tritonparse.trace.events import Compilation
@@ -33,7 +34,7 @@ class Roofline:
 
     def __init__(self, events: VariantEvents, compilation: Compilation) -> None:
         self._events = events
-        self._subject = _subject(events, compilation)
+        self._subject = subject_with(["ttir" if "ttir" in compilation.stages else "ttgir"], events, compilation)
         self._estimates: dict[tuple[bytes, bytes], _Estimate] = {}
         self._launches: list[dict[str, Any]] = []
 
@@ -95,20 +96,3 @@ class Roofline:
             return bool(ttir(self._subject).dots)
         except NotChecked:
             return False
-
-
-def _subject(events: VariantEvents, compilation: Compilation) -> Subject:
-    """With only the stage that the estimate reads."""
-    stages = compilation.stages
-    stage = "ttir" if "ttir" in stages else "ttgir"
-    texts = {stage: stages[stage]} if stage in stages else {}
-    variant = Variant(
-        events.hash,
-        events.origin.name,
-        compilation.metadata,
-        source=compilation.python_source,
-        signature=compilation.signature,
-    )
-    return Subject(
-        variant, compilation, SourceMap.of(msgspec.structs.replace(compilation, file_content=texts))
-    )

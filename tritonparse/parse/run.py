@@ -6,6 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tritonparse.analysis.procedure_checks import Procedure
 from tritonparse.errors import OutputError, TraceError
 from tritonparse.output import is_empty, list_files, staged_folder
 from tritonparse.parse import layout
@@ -30,7 +31,7 @@ class ParseOptions:
     split_graphs: bool = True
     torch_trace_dir: str | os.PathLike[str] | None = None
     kernel_allowlist: Patterns | None = None
-    procedure_checks: Path | None = None
+    procedures: tuple[Procedure, ...] | None = None  # in place of the built-in ones
     link_budget: int | None = LINK_BUDGET  # None: no limit
     jobs: int | None = None
 
@@ -96,7 +97,7 @@ def _write_ranks(trace: Trace, folder: Path, options: ParseOptions, workers: Wor
     graphs = layout.GraphFiles(trace, options.torch_trace_dir)
     graph_file = graphs.name if options.split_graphs else lambda place: None
     task_for = functools.partial(
-        VariantTask, link_budget=options.link_budget, procedure_checks=options.procedure_checks
+        VariantTask, link_budget=options.link_budget, procedures=options.procedures
     )
     borrowed = {v.hash: v.place for v in trace.variants if v.place and v.place.file not in trace.files}
     written: dict[int | None, list[str]] = {}

@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from tritonparse.analysis.procedure_checks import load_procedures
 from tritonparse.errors import TraceError
 from tritonparse.parse.run import LINK_BUDGET, Parsed, ParseOptions, parse_traces
 from tritonparse.terminal import say, warn
@@ -48,7 +49,7 @@ def unified_parse(
         split_graphs=split_inductor_compilations,
         torch_trace_dir=torch_trace_dir,
         kernel_allowlist=kernel_allowlist,
-        procedure_checks=Path(procedure_checks_file) if procedure_checks_file else None,
+        procedures=load_procedures(procedure_checks_file) if procedure_checks_file else None,
         link_budget=max_links or None,
         jobs=jobs,
     )
@@ -59,10 +60,6 @@ def unified_parse(
         if not out:
             shutil.rmtree(folder, ignore_errors=True)
         raise
-    if options.procedure_checks:
-        parsed.warnings.append(
-            f"{options.procedure_checks}: not applied, as no ir_analysis events are written"
-        )
     _announce(parsed, folder, verbose)
     return str(folder)
 

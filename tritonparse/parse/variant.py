@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from msgspec.json import encode
 
+from tritonparse.analysis.procedure_checks import Procedure
 from tritonparse.analysis.selection import Analysis, selected_analyses
 from tritonparse.ir.mlir import base_warps
 from tritonparse.parse.backends import describe_stages
 from tritonparse.parse.fields import Fields, read_event, read_object, to_line, to_ranges
+from tritonparse.parse.ir_analysis import ir_analysis
 from tritonparse.parse.launch_diff import LaunchDiff
 from tritonparse.parse.launches import group_hash, launch_line, read_launches
 from tritonparse.parse.ledger import VariantEvents
@@ -27,7 +28,7 @@ _STAND_IN_KEYS = ("hash", "name", "num_warps", "num_stages", "num_ctas", "maxnre
 class VariantTask:
     events: VariantEvents
     link_budget: int | None  # None: no limit
-    procedure_checks: Path | None = None
+    procedures: tuple[Procedure, ...] | None = None  # in place of the built-in ones
     analyses: frozenset[Analysis] = field(default_factory=selected_analyses)
 
 
@@ -75,6 +76,8 @@ def _derived_events(
     the second, `derived_id`, is set aside for each variant that was compiled and launched.
     """
     events = task.events
+    if compilation and (analysis := ir_analysis(events, compilation, task.analyses, task.procedures)):
+        yield analysis
     if roofline:
         yield roofline.event()
     if events.launches:
