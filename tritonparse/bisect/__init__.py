@@ -1,0 +1,1 @@
+"""Finding the commit or release that made a test fail. The command line is the public interface."""

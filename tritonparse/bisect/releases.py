@@ -1,0 +1,88 @@
+"""Released wheels: which there are, and testing one in an environment of its own."""
+
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+from tritonparse.bisect import judges
+from tritonparse.bisect.environments import Environment, add_layer, prepend
+from tritonparse.bisect.errors import BisectError
+from tritonparse.bisect.runner import Command, Exit, Log
+from tritonparse.bisect.session import Session
+from tritonparse.bisect.state import Outcome
+
+_VERSION = re.compile(r"\d[\w.+]*\Z")
+_INDEX_SECONDS = 300
+_WHEELS_ONLY = "--only-binary=:all:"
+
+
+def parse_releases(text: str) -> list[str]:
+    """`GOOD..BAD` gives the two ends, and `A,B,C` the whole list."""
+    versions = [version.strip().removeprefix("v") for version in text.split(".." if ".." in text else ",")]
+    is_range = ".." in text
+    if len(set(versions)) < max(2, len(versions)) or (is_range and len(versions) > 2):
+        versions = [""]
+    if not all(map(_VERSION.match, versions)):
+        raise BisectError(f"{text!r} is neither a range such as 3.4.0..3.8.0 nor a list such as 3.4.0,3.5.1")
+    return versions
+
+
+def list_releases(session: Session, base: Environment, package: str, good: str, bad: str) -> list[str]:
+    """From `good` to `bad`, as pip's configured index has them for this Python."""
+    layer = add_layer(base, session.work / "index")
+    command = [str(layer.python), "-m", "pip", "index", "versions", _WHEELS_ONLY, package]
+    try:
+        done = subprocess.run(
+            command,
+            env=layer.variables,
+            input="",
+            capture_output=True,
+            errors="replace",
+            timeout=_INDEX_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        raise BisectError(f"pip's index gave no answer in {_INDEX_SECONDS} s") from None
+    listed = re.search(r"^Available versions: (.*)", done.stdout, re.MULTILINE)
+    if listed is None:
+        said = done.stderr.strip().rpartition("\n")[2]
+        raise BisectError(f"pip lists no releases of {package} ({said}); name them, as in 3.4.0,3.5.1,3.6.0")
+    versions = listed[1].split(", ")[::-1]
+    start, end = (_position(versions, version, package) for version in (good, bad))
+    if start >= end:
+        raise BisectError(f"the good release, {good}, must be older than the bad one, {bad}")
+    return versions[start : end + 1]
+
+
+def _position(versions: list[str], wanted: str, package: str) -> int:
+    for index, version in enumerate(versions):
+        if wanted == version or version.partition("+")[0] in (wanted, f"{wanted}.0"):
+            return index
+    raise BisectError(f"{package} has no release {wanted} for this Python; there are {', '.join(versions)}")
+
+
+def attempt_release(
+    session: Session,
+    base: Environment,
+    package: str,
+    version: str,
+    judge: judges.Judge,
+    folder: Path,
+    log: Log,
+) -> Outcome | Exit:
+    """The test's outcome, or how the installation failed."""
+    home = session.work / "release"
+    shutil.rmtree(home, ignore_errors=True)
+    layer = add_layer(base, home)
+    variables = judges.step_variables(session, layer, package)
+    # Triton's wheel stands alone. PyTorch's needs its own CUDA libraries and Triton.
+    options = ["--no-deps", "--ignore-installed"] if package == "triton" else []
+    install = ["-m", "pip", "install", "--no-compile", _WHEELS_ONLY, *options, f"{package}=={version}"]
+    ended = log.run(
+        Command("the installation", [layer.python, *install], home, variables), session.state.build_timeout
+    )
+    if ended.status != 0:
+        return ended
+    # On the path too, for a test that starts the environment's own `pytest`.
+    variables = prepend(variables, "PYTHONPATH", filter(None, [layer.layer]))
+    return judge.run(judges.Trial(judge.script, layer.python, folder, variables), log)

@@ -1,0 +1,1 @@
+"""Finding which Triton commit builds with which LLVM commits. The command line is the public interface."""
