@@ -1,0 +1,1 @@
+"""Comparing compilations and whole traces."""

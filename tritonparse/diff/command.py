@@ -1,0 +1,112 @@
+"""What `tritonparse diff` does."""
+
+import contextlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from tritonparse.ai import AIError
+from tritonparse.diff import printing, writing
+from tritonparse.diff.compilations import CompilationDiff, CompilationTask, Operand, diff_compilations
+from tritonparse.diff.describing import outline_variant
+from tritonparse.diff.explaining import explain
+from tritonparse.diff.inputs import Input
+from tritonparse.diff.tensors import Json, Tolerance
+from tritonparse.diff.traces import diff_traces
+from tritonparse.terminal import say, warn
+from tritonparse.trace.model import Variant
+from tritonparse.trace.opening import open_trace
+from tritonparse.workers import Workers
+
+
+@dataclass(frozen=True)
+class DiffOptions:
+    events: tuple[int, int] = (0, 1)
+    kernel: str | None = None
+    output: Path | None = None
+    in_place: bool = False
+    quiet: bool = False
+    tolerance: Tolerance | None = None  # None: tensors are not compared
+    whole_traces: bool = False
+    ai_provider: str | None = None  # None: no model is asked
+    ai_model: str | None = None
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    event: Json
+    variants: list[Variant]
+    pairs: list[CompilationDiff]
+    summary: list[str]
+
+
+def list_compilations(sources: list[str], kernel: str | None) -> None:
+    with contextlib.ExitStack() as stack:
+        for side in _open(sources, kernel, stack, stack.enter_context(Workers())):
+            _print(printing.describe_list(side))
+
+
+def run_diff(sources: list[str], options: DiffOptions) -> None:
+    """If a model was asked and gave no answer, the diff is still written before `AIError` is raised."""
+    path = Path(sources[0]) if options.in_place else options.output or writing.default_output(sources[0])
+    with contextlib.ExitStack() as stack:
+        workers = stack.enter_context(Workers(progress=not options.quiet))
+        sides = _open(sources, options.kernel, stack, workers)
+        if options.in_place:
+            writing.check_appendable(path)
+        else:
+            writing.check_output(path, sources)
+        outcome = _compare(sides[0], sides[-1], options, workers)
+        lines, failure = list(outcome.summary), None
+        try:
+            lines += _explain(outcome, options)
+        except AIError as error:
+            failure = error
+        if options.in_place:
+            writing.append_diff(path, outcome.event)
+        else:
+            writing.write_diff(path, outcome.variants, outcome.event)
+    if not options.quiet:
+        _print([*lines, "", f"{'Added to' if options.in_place else 'Written to'} {path}"])
+    if failure:
+        raise AIError(f"the diff was written without an explanation: {failure}") from failure
+
+
+def _open(
+    sources: list[str], kernel: str | None, stack: contextlib.ExitStack, workers: Workers
+) -> list[Input]:
+    sides = [Input(name, stack.enter_context(open_trace(name, workers=workers)), kernel) for name in sources]
+    warn(dict.fromkeys(warning for side in sides for warning in side.trace.warnings))
+    return sides
+
+
+def _compare(a: Input, b: Input, options: DiffOptions, workers: Workers) -> _Outcome:
+    if options.whole_traces:
+        whole = diff_traces(a, b, options.tolerance, workers)
+        return _Outcome(whole.event, whole.variants, whole.pairs, list(printing.describe_traces(whole)))
+    first, second = _operand(a, options.events[0]), _operand(b, options.events[1])
+    diff = diff_compilations(CompilationTask(first, second, options.tolerance))
+    summary = list(printing.describe_compilations(diff))
+    return _Outcome(diff.event, [first.variant, second.variant], [diff], summary)
+
+
+def _operand(side: Input, index: int) -> Operand:
+    variant = side.compilation(index)
+    return Operand(variant, outline_variant(side.study_of[variant], variant), side.name, index)
+
+
+def _explain(outcome: _Outcome, options: DiffOptions) -> list[str]:
+    summary = outcome.event["summary"]
+    if options.ai_provider is None:
+        return []
+    if summary["status"] == "identical":
+        return ["", "Nothing differs, so no model was asked."]
+    note = explain(outcome.summary, outcome.pairs, options.ai_provider, options.ai_model)
+    summary["notes"].append(note)
+    heading = f"Explanation, written by a language model ({note['model']}) and not checked:"
+    return ["", heading, *(f"  {line}" for line in note["content"].splitlines())]
+
+
+def _print(lines: Iterable[str]) -> None:
+    for line in lines:
+        say(line)

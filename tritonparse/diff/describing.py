@@ -1,0 +1,169 @@
+"""From a trace to its snapshot: first what needs no IR, and then, in a worker, what does."""
+
+import contextlib
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from tritonparse.analysis.accesses import memory_accesses
+from tritonparse.analysis.causes import graph_label
+from tritonparse.analysis.facts import VariantFacts
+from tritonparse.analysis.finding import Finding
+from tritonparse.analysis.instructions import instruction_mix
+from tritonparse.analysis.loops import loops
+from tritonparse.analysis.occupancy import occupancy
+from tritonparse.analysis.parameters import definition_line, function_text
+from tritonparse.analysis.study import KernelStudy
+from tritonparse.analysis.subject import Subject
+from tritonparse.analysis.traits import Kind, Traits, describe_target
+from tritonparse.analysis.tuning import Tuning
+from tritonparse.diff.snapshot import (
+    ATTRIBUTE_SEPARATOR,
+    Details,
+    FindingSnapshot,
+    Function,
+    KernelSnapshot,
+    Round,
+    Shape,
+    VariantSnapshot,
+)
+from tritonparse.trace.arguments import describe
+from tritonparse.trace.events import SourceText
+from tritonparse.trace.frames import base_name, is_machinery, user_frames
+from tritonparse.trace.launches import LaunchShape
+from tritonparse.trace.model import Variant
+
+_SHAPES = 12
+_FRAMES = 4
+
+
+def outline_kernel(study: KernelStudy) -> KernelSnapshot:
+    """Enough to match it and its variants."""
+    kernel = study.kernel
+    variants = tuple(outline_variant(study, variant) for variant in kernel.variants)
+    return KernelSnapshot(
+        name=kernel.name, qualifier=kernel.qualifier, variants=variants, picks=list_picks(study)
+    )
+
+
+def outline_variant(study: KernelStudy, variant: Variant) -> VariantSnapshot:
+    traits = study.traits[variant]
+    return VariantSnapshot(
+        hash=variant.hash,
+        compiled=variant.compiled,
+        discarded=variant in study.discarded,
+        launches=variant.launches,
+        target=describe_target(variant),
+        graph=graph_label(variant.graph),
+        ranks=tuple(sorted(rank for rank in variant.ranks if rank is not None)),
+        details=Details(
+            traits=_group_traits(traits),
+            calls=_calls(variant),
+            functions=(_function(variant.source),) if variant.source else (),
+            generated=variant.is_inductor,
+            shapes=tuple(_shape(shape, traits) for shape in variant.log.real_shapes[:_SHAPES]),
+        ),
+    )
+
+
+def complete_variant(
+    outline: VariantSnapshot, subject: Subject, facts: VariantFacts, findings: Iterable[Finding]
+) -> VariantSnapshot:
+    found = tuple(map(_finding, findings))
+    usage = facts.resources
+    details = replace(
+        _measured(outline.details, subject),
+        functions=_functions(outline, subject),
+        dormant=found if outline.discarded else (),
+    )
+    return replace(
+        outline,
+        details=details,
+        registers=usage.registers,
+        registers_estimated=None if usage.registers is None else usage.registers_estimated,
+        shared_bytes=usage.shared_bytes,
+        spill_bytes=usage.spill_bytes,
+        findings=() if outline.discarded else found,
+        not_checked=facts.not_checked,
+    )
+
+
+def list_picks(study: KernelStudy) -> tuple[Round, ...]:
+    return tuple(filter(None, map(_round, study.tunings)))
+
+
+def _round(tuning: Tuning) -> Round | None:
+    pick = tuning.pick
+    variants = [entrant.variant for entrant in tuning.entrants if entrant.variant]
+    if pick is None or any(v.environment and v.environment.target for v in variants):
+        return None  # without a GPU no pick is real
+    return Round(
+        key=", ".join(f"{name}={value}" for name, value in tuning.short_key.items()),
+        candidates=tuple(variant.hash for variant in variants),
+        pick=pick.variant.hash if pick.variant else None,
+        config=pick.label or ", ".join(f"{name}={value}" for name, value in pick.config.items()),
+        seconds=pick.milliseconds / 1000 if pick.milliseconds else None,
+    )
+
+
+def _measured(details: Details, subject: Subject) -> Details:
+    """A figure whose analysis fails stays unknown. The variant's own page says why."""
+    with contextlib.suppress(Exception):
+        if mix := instruction_mix(subject):
+            details = replace(details, mix_stage=mix.stage, mix={c.name: c.count for c in mix.classes})
+    with contextlib.suppress(Exception):
+        widths = [access.width for access in memory_accesses(subject) if access.width]
+        details = replace(details, access_bytes=min(widths, default=None))
+    with contextlib.suppress(Exception):
+        details = replace(details, pipeline_depth=max((loop.depth for loop in loops(subject)), default=None))
+    with contextlib.suppress(Exception):
+        if resident := occupancy(subject):
+            details = replace(details, occupancy=round(resident.fraction, 4))
+    return details
+
+
+def _functions(outline: VariantSnapshot, subject: Subject) -> tuple[Function, ...]:
+    if not outline.details.functions:
+        return ()
+    kernel = outline.details.functions[0]
+    callees = [_function(text) for text in subject.compilation.sources if not is_machinery(text.file_path)]
+    return (replace(kernel, path=subject.source_map.kernel_file or kernel.path), *callees)
+
+
+def _function(source: SourceText) -> Function:
+    return Function(path=source.file_path, line=definition_line(source), text=function_text(source))
+
+
+def _group_traits(traits: Traits) -> dict[Kind, dict[str, str]]:
+    groups: dict[Kind, dict[str, str]] = {}
+    for name, trait in traits.items():
+        if trait.kind != "source":
+            passed = ATTRIBUTE_SEPARATOR.join([trait.type or "?", *trait.attributes])
+            groups.setdefault(trait.kind, {})[name] = passed if trait.value is None else trait.value
+    return groups
+
+
+def _calls(variant: Variant) -> tuple[tuple[str, int, str], ...]:
+    stacks = [*(shape.stack for shape in variant.log.real_shapes[:1]), variant.stack, *variant.log.stacks]
+    frames = next(filter(None, map(user_frames, stacks)), [])
+    return tuple((f"{base_name(f.filename)}:{f.name}", f.line, f.loc.strip()[:120]) for f in frames[:_FRAMES])
+
+
+def _shape(shape: LaunchShape, traits: Traits) -> Shape:
+    passed = [
+        f"{name}={describe(argument)}"
+        for name, argument in shape.arguments.items()
+        if name not in traits or traits[name].kind != "constexpr"
+    ]
+    return Shape(arguments=", ".join(passed), grid=shape.grid, launches=shape.tally.launches)
+
+
+def _finding(finding: Finding) -> FindingSnapshot:
+    return FindingSnapshot(
+        rule=finding.rule,
+        severity=finding.severity,
+        message=finding.message,
+        advice=finding.advice,
+        path=finding.file,
+        line=finding.line,
+    )

@@ -1,0 +1,139 @@
+"""The figures that a comparison leads with, and how far each may move before that is a regression."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tritonparse.analysis import words
+from tritonparse.diff.snapshot import VariantSnapshot
+
+
+class Threshold(NamedTuple):
+    """How much worse a figure may get: a fraction of the baseline's value, or an amount."""
+
+    amount: float
+    relative: bool = True
+
+
+Thresholds = Mapping[str, Threshold | None]  # by a figure's key; None: it never counts
+
+
+@dataclass(frozen=True)
+class Figure:
+    key: str
+    title: str
+    spell: Callable[[float], str]
+    worse: int  # 1 if more is worse, -1 if less is, 0 if neither
+    threshold: Threshold | None = None
+    floor: float = 0  # a relative threshold lets a move this small pass
+    is_price: bool = False  # what a kernel pays for a gain elsewhere
+
+
+def _count(value: float) -> str:
+    return f"{value:,.0f}"
+
+
+def _time(seconds: float) -> str:
+    return f"{words.figure(seconds * 1e6)} µs" if seconds < 1e-3 else f"{words.figure(seconds * 1e3)} ms"
+
+
+FIGURES = {
+    figure.key: figure
+    for figure in (
+        Figure("gpu_seconds", "time for a launch", _time, 1, Threshold(0.10), floor=2e-6),
+        Figure("registers", "registers", _count, 1, Threshold(0.25), floor=8, is_price=True),
+        Figure("spill_bytes", "spills", words.size, 1, Threshold(0.10)),
+        Figure("shared_bytes", "shared memory", words.size, 1, Threshold(0.50), floor=4096, is_price=True),
+        Figure("occupancy", "occupancy", "{:.0%}".format, -1, is_price=True),
+        Figure("pipeline_depth", "pipeline depth", _count, -1),
+        Figure("access_bytes", "narrowest access", words.size, -1),
+        Figure("instructions", "instructions", _count, 1, is_price=True),
+        Figure("programs", "programs", _count, 0),
+        Figure("variants", "variants", _count, 1),
+    )
+}
+
+
+@dataclass(frozen=True)
+class FigureChange:
+    key: str
+    before: float | None
+    after: float | None
+    estimated: tuple[bool, bool] = (False, False)
+
+    @property
+    def figure(self) -> Figure:
+        return FIGURES[self.key]
+
+    @property
+    def moved(self) -> bool:
+        return self.before is not None and self.after is not None and self.before != self.after
+
+    @property
+    def worsening(self) -> float:
+        """Negative for a gain; 0 if either side is unknown."""
+        if self.before is None or self.after is None:
+            return 0
+        return (self.after - self.before) * self.figure.worse
+
+    @property
+    def texts(self) -> list[str]:
+        values = zip((self.before, self.after), self.estimated, strict=True)
+        return ["?" if value is None else "≈" * rough + self.figure.spell(value) for value, rough in values]
+
+    @property
+    def step(self) -> str:
+        """`+12%` or `×2.5`; empty if it did not move, or started from nothing."""
+        if not self.moved or not self.before or self.after is None:
+            return ""
+        ratio = self.after / self.before
+        return f"×{words.figure(ratio)}" if ratio >= 2 else f"{ratio - 1:+.{int(abs(ratio - 1) < 0.01)}%}"
+
+    def __str__(self) -> str:
+        return f"{self.figure.title} {' → '.join(self.texts)}"
+
+    def exceeds(self, thresholds: Thresholds) -> bool:
+        threshold = thresholds.get(self.key, self.figure.threshold)
+        if threshold is None:
+            return False
+        if not threshold.relative:
+            return self.worsening > threshold.amount
+        # The floor belongs to the default: one who asks for 0% means it.
+        floor = 0 if self.key in thresholds else self.figure.floor
+        return self.worsening > max(threshold.amount * (self.before or 0), floor)
+
+
+def compare_figures(before: VariantSnapshot, after: VariantSnapshot) -> list[FigureChange]:
+    """Those that at least one side has."""
+    return [c for c in _changes(before, after) if c.before is not None or c.after is not None]
+
+
+def _changes(before: VariantSnapshot, after: VariantSnapshot) -> Iterator[FigureChange]:
+    a, b = before.details, after.details
+    yield FigureChange("gpu_seconds", *common_times(before, after))
+    estimated = bool(before.registers_estimated), bool(after.registers_estimated)
+    yield FigureChange("registers", before.registers, after.registers, estimated)
+    yield FigureChange("spill_bytes", before.spill_bytes, after.spill_bytes)
+    yield FigureChange("shared_bytes", before.shared_bytes, after.shared_bytes)
+    yield FigureChange("occupancy", a.occupancy, b.occupancy, estimated)
+    yield FigureChange("pipeline_depth", a.pipeline_depth, b.pipeline_depth)
+    yield FigureChange("access_bytes", a.access_bytes, b.access_bytes)
+    if a.mix and b.mix and a.mix_stage == b.mix_stage:
+        yield FigureChange("instructions", sum(a.mix.values()), sum(b.mix.values()))
+    grids = [side.shapes[0].grid if side.shapes else None for side in (a, b)]
+    old, new = (None if grid is None else math.prod(grid) for grid in grids)
+    yield FigureChange("programs", old, new)
+
+
+def common_times(before: VariantSnapshot, after: VariantSnapshot) -> tuple[float | None, float | None]:
+    """The mean over the problems that both solved, weighted alike. Times on others don't compare."""
+    known = {shape.arguments: shape.seconds for shape in before.details.shapes if shape.seconds}
+    common = [
+        (shape.launches, known[shape.arguments], shape.seconds)
+        for shape in after.details.shapes
+        if shape.seconds and shape.arguments in known
+    ]
+    if not (launches := sum(count for count, _, _ in common)):
+        return None, None
+    return sum(n * old for n, old, _ in common) / launches, sum(n * new for n, _, new in common) / launches

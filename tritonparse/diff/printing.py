@@ -1,0 +1,123 @@
+"""Comparisons in words, for a terminal or a model."""
+
+from collections.abc import Iterator
+
+from tritonparse.diff.compilations import CompilationDiff
+from tritonparse.diff.inputs import Input, first_launch
+from tritonparse.diff.tensors import Json, recorded_detail
+from tritonparse.diff.traces import TraceDiff
+from tritonparse.ir import find_stage
+
+_PYTHON_LINES = 8
+_SOURCE_LINES = 40
+_MARKS = {"identical": "=", "similar": "~", "different": "!"}
+
+
+def describe_list(side: Input) -> Iterator[str]:
+    side.require_kernel()
+    yield f"Compilations in {side.name}:"
+    width = min(max((len(listed.variant.name) for listed in side.compilations), default=0), 48)
+    for index, listed in enumerate(side.compilations):
+        variant, metadata = listed.variant, listed.variant.metadata
+        launch = first_launch(variant)
+        detail = launch and recorded_detail(launch.arguments)
+        settings = side.study_of[variant].settings[variant]
+        apart = [f"{name}={text}" for name, text in settings.items() if not name.startswith(("num_", "("))]
+        yield (
+            f"  [{index:2}] {variant.name:{width}}  hash={variant.hash[:12]} "
+            f"stages={metadata.get('num_stages', '?')} warps={metadata.get('num_warps', '?')} "
+            f"launches={variant.log.tally.total}{f' tensor={detail}' if detail else ''}"
+            + (f"  ({', '.join(apart[:5])}{', …' * (len(apart) > 5)})" if apart else "")
+        )
+    yield f"Total: {len(side.compilations)} compilation{'s' * (len(side.compilations) != 1)}"
+
+
+def describe_compilations(diff: CompilationDiff) -> Iterator[str]:
+    event = diff.event
+    for side in "ab":
+        yield (
+            f"{side.upper()}: {event[f'kernel_name_{side}']} {event[f'hash_{side}'][:12]} "
+            f"(compilation {event[f'event_index_{side}']} of {event[f'source_trace_{side}']})"
+        )
+    yield f"Status: {event['summary']['status']}"
+    if warning := event["summary"]["warning"]:
+        yield f"Note: {warning}"
+    yield from _section("What changed", _highlights(diff))
+    yield from _section(
+        "Source", [hunk["line"] for hunk in event["python_source_diff"]["hunks"]], _SOURCE_LINES
+    )
+    yield from _section("Instructions, and changed lines without noise", list(_stage_rows(diff)))
+    yield from _section("Python lines whose code changed", diff.lines, _PYTHON_LINES)
+    yield from _section("Tensors, as they were before the first launch", list(_tensor_rows(event)))
+
+
+def describe_traces(diff: TraceDiff) -> Iterator[str]:
+    event, summary = diff.event, diff.event["summary"]
+    for side in "ab":
+        trace = event[f"trace_{side}"]
+        yield (
+            f"{side.upper()}: {trace['trace_path']} (kernels: {trace['unique_kernels']}, "
+            f"compilations: {trace['total_compilations']}, launches: {trace['total_launches']:,})"
+        )
+    yield f"Status: {summary['status']}"
+    yield f"Matched: {summary['total_matched']} ({', '.join(f'{summary[kind]} {kind}' for kind in _MARKS)})"
+    entries = list(zip(event["matched_kernels"], diff.pairs, strict=True))
+    for entry, pair in sorted(entries, key=lambda each: -len(each[1].event["summary"]["highlights"])):
+        if entry["status"] != "identical":
+            title = f"{entry['kernel_name_b']} {entry['hash_a'][:8]} → {entry['hash_b'][:8]}"
+            doubt = [f"an uncertain match: {entry['match_doubt']}"] if entry["match_doubt"] else []
+            yield from _section(f"[{_MARKS[entry['status']]}] {title}", doubt + _highlights(pair))
+    same = dict.fromkeys(entry["kernel_name_b"] for entry, _ in entries if entry["status"] == "identical")
+    yield from _section("[=] With identical variants", list(same), 20)
+    yield from _section("Kernels and picks", summary["highlights"])
+    notes = dict.fromkeys(pair.event["tensor_value_diff"]["warning"] for pair in diff.pairs)
+    yield from _section("Tensors", [note for note in notes if note])
+
+
+def _section(title: str, rows: list[str], limit: int | None = None) -> Iterator[str]:
+    if rows:
+        yield from ("", f"{title}:", *(f"  {row}" for row in rows[:limit]))
+        if limit and len(rows) > limit:
+            yield f"  and {len(rows) - limit} more"
+
+
+def _highlights(diff: CompilationDiff) -> list[str]:
+    same = diff.stages and not any(map(any, diff.stages.values()))
+    return [*diff.event["summary"]["highlights"], *(["no change in code"] if same else [])]
+
+
+def _stage_rows(diff: CompilationDiff) -> Iterator[str]:
+    for stage, (removed, added) in diff.stages.items():
+        if removed or added:
+            a, b = (diff.event["ir_stats"][stage][side]["ops"] for side in "ab")
+            yield f"{find_stage(stage).title:7}{a:7,} → {b:<7,}  -{removed:,} +{added:,}"
+
+
+def _tensor_rows(event: Json) -> Iterator[str]:
+    tensors = event["tensor_value_diff"]
+    for name, result in tensors["per_arg"].items():
+        yield f"{name}: {result['status']}{_evidence(result)}"
+    if tensors["args_compared"]:
+        yield f"Tolerance: atol={tensors['atol']:g}, rtol={tensors['rtol']:g}"
+    if tensors["warning"]:
+        yield f"Note: {tensors['warning']}"
+
+
+def _evidence(result: Json) -> str:
+    metrics, key = result["metrics"], result["status"].removesuffix("_mismatch")
+    if key in ("shape", "dtype"):
+        return f" ({result[f'{key}_a']} against {result[f'{key}_b']})"
+    if metrics.get("comparison_mode") == "stats":
+        moved = [
+            f"{name} {float(metrics[f'{name}_a']):.6g} → {float(metrics[f'{name}_b']):.6g}"
+            for name in ("min", "max", "mean", "std")
+            if metrics.get(f"{name}_diff")
+        ]
+        return f" by statistics ({', '.join(moved)})" if moved else " by statistics"
+    if "max_abs_error" not in metrics:
+        return ""
+    nans = metrics["nan_count_a"], metrics["nan_count_b"]
+    return (
+        f" ({metrics['num_mismatched_elements']:,} elements out of tolerance, largest error "
+        f"{float(metrics['max_abs_error']):.3g}{f', NaN {nans[0]:,} → {nans[1]:,}' if any(nans) else ''})"
+    )

@@ -1,0 +1,86 @@
+"""Which changes are for the worse."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from tritonparse.diff.changes import VariantChange
+from tritonparse.diff.figures import FigureChange, Thresholds
+from tritonparse.diff.matching import KernelMatch
+from tritonparse.diff.pairing import Member, Pair
+from tritonparse.diff.picks import MovedPick
+from tritonparse.diff.snapshot import FindingSnapshot
+
+# These judge a launch, so they say nothing of a candidate until it is picked.
+_LAUNCH_RULES = {"small-grid"}
+
+
+@dataclass(frozen=True)
+class Regression:
+    kernel: str
+    rule: str  # or a figure's key
+    message: str
+    hash: str | None = None  # None if it is the kernel's as a whole
+    finding: FindingSnapshot | None = None
+
+
+def list_regressions(
+    match: KernelMatch,
+    changes: Mapping[Pair, VariantChange],
+    same_code: Mapping[Pair, bool],
+    picks: list[MovedPick],
+    thresholds: Thresholds,
+) -> Iterator[Regression]:
+    newly_picked = {pick.after.pick for pick in picks}
+    for pair in match.pairs:
+        variant = pair.after.variant
+        moved = variant.hash in newly_picked or pair.before.variant.discarded
+        # Inductor searches for its candidates, so one source may get others from run to run.
+        searched = variant.details.generated and not changes[pair].source_changed and pair.method == "name"
+        if not variant.discarded and not (moved and (same_code[pair] or searched)):
+            yield from _of_pair(pair, changes[pair], moved, thresholds)
+    known = {
+        f.rule for old in match.formerly for v in old.variants for f in v.findings if f.severity != "note"
+    }
+    for member in match.gained:
+        if not (member.variant.details.generated and member.variant.hash in newly_picked):
+            yield from _of_findings(member, [f for f in member.variant.findings if f.rule not in known])
+    name = match.kernel.name
+    for pick in picks:
+        if pick.time.exceeds(thresholds):
+            yield Regression(name, pick.time.key, f"{pick.time}, as the pick moved to {pick.after.config}")
+    if match.formerly and (count := count_variants(match)).exceeds(thresholds):
+        yield Regression(name, count.key, str(count))
+
+
+def count_variants(match: KernelMatch) -> FigureChange:
+    return FigureChange("variants", len(match.pairs) + len(match.lost), len(match.kernel.variants))
+
+
+def _of_pair(pair: Pair, change: VariantChange, moved: bool, thresholds: Thresholds) -> Iterator[Regression]:
+    gained = [finding for finding in change.gained if not (moved and finding.rule in _LAUNCH_RULES)]
+    found = list(_of_findings(pair.after, gained))
+    yield from found
+    before, after = pair.before.variant, pair.after.variant
+    if before.target != after.target:
+        return  # another chip has other figures
+    paid_off = not found and _paid_off(change, thresholds)
+    spills = any(regression.rule == "register-spill" for regression in found)
+    for figure in change.figures:
+        excused = (paid_off and figure.figure.is_price) or (spills and figure.key == "spill_bytes")
+        if figure.exceeds(thresholds) and not excused:
+            yield Regression(pair.after.kernel.name, figure.key, str(figure), after.hash)
+
+
+def _of_findings(member: Member, findings: list[FindingSnapshot]) -> Iterator[Regression]:
+    for finding in findings:
+        if finding.severity != "note":
+            yield Regression(member.kernel.name, finding.rule, finding.message, member.variant.hash, finding)
+
+
+def _paid_off(change: VariantChange, thresholds: Thresholds) -> bool:
+    """Whether more registers or shared memory bought something. Measured time has the last word."""
+    by_key = {figure.key: figure for figure in change.figures}
+    if time := by_key.get("gpu_seconds"):
+        return not time.exceeds(thresholds)
+    gains = [by_key[key] for key in ("spill_bytes", "pipeline_depth", "access_bytes") if key in by_key]
+    return bool(change.lost) or any(figure.worsening < 0 for figure in gains)

@@ -1,0 +1,108 @@
+"""Two versions of a text, aligned line by line, and the words in which two lines differ."""
+
+import functools
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import compress, zip_longest
+
+from tritonparse.diff.alignment import Block, align
+from tritonparse.diff.noise import NO_NOISE, Noise, noise_of
+from tritonparse.diff.wiring import split_rewired
+from tritonparse.ir import Listing
+from tritonparse.ir.listing import NOISE
+
+Span = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Side:
+    """Parallel lists, with an entry for each line that is compared."""
+
+    numbers: Sequence[int]  # in the untouched text, from 1
+    texts: list[str]
+    keys: list[str]  # the texts without their noise
+    kinds: Sequence[object]  # of the lines in a change, those of one kind are set side by side
+
+
+@dataclass(frozen=True)
+class TextDiff:
+    before: Side
+    after: Side
+    blocks: list[Block]
+    noise: Noise
+
+    @functools.cached_property
+    def changes(self) -> list[Block]:
+        return [block for block in self.blocks if not block.same]
+
+    @property
+    def removed(self) -> int:
+        return sum(len(block.before) for block in self.changes)
+
+    @property
+    def added(self) -> int:
+        return sum(len(block.after) for block in self.changes)
+
+    def rows(self, block: Block) -> Iterator[tuple[int | None, int | None]]:
+        """The lines of a block side by side, as indexes. None leaves that side blank."""
+        a, b = block.before, block.after
+        if block.same or not a or not b or len(a) == len(b) == 1:
+            yield from zip_longest(a, b)
+            return
+        for part in align(self.before.kinds[a.start : a.stop], self.after.kinds[b.start : b.stop]):
+            yield from zip_longest(
+                a[part.before.start : part.before.stop], b[part.after.start : part.after.stop]
+            )
+
+    def changed_words(self, before: str, after: str) -> tuple[list[Span], list[Span]]:
+        """Where two lines of a change differ. Nowhere, if they have too little in common for that to help."""
+        spans = _changed_words(before, after, self.noise)
+        # What is left to differ, in a line that uses other values, is their names.
+        return (spans if spans != ([], []) else _changed_words(before, after, NO_NOISE)) or ([], [])
+
+
+def diff_code(before: Listing, after: Listing, kernel_names: Collection[str] = ()) -> TextDiff:
+    """Two versions of a stage, less value and register numbers, locations, labels and white space."""
+    noise = noise_of(after.stage, kernel_names)
+    a, b = _code_side(before, noise), _code_side(after, noise)
+    blocks = align(a.keys, b.keys)
+    # Assembly repeats itself so much that, once anything differs, like lines are often aligned by chance.
+    if noise.values and a.texts != b.texts and (noise.is_mlir or a.keys == b.keys):
+        blocks = split_rewired(blocks, a.texts, b.texts, noise.values, noise.is_mlir)
+    return TextDiff(a, b, blocks, noise)
+
+
+def diff_exactly(before: Listing, after: Listing) -> TextDiff:
+    a, b = (Side(range(1, len(x.lines) + 1), x.lines, x.lines, x.opcodes) for x in (before, after))
+    return TextDiff(a, b, align(a.keys, b.keys), NO_NOISE)
+
+
+def diff_source(before: str, after: str, before_line: int = 1, after_line: int = 1) -> TextDiff:
+    """Two versions of some Python, which start on these lines of their files."""
+    a, b = _source_side(before, before_line), _source_side(after, after_line)
+    return TextDiff(a, b, align(a.keys, b.keys), NO_NOISE)
+
+
+def _code_side(listing: Listing, noise: Noise) -> Side:
+    shown = list(map(NOISE.__ne__, listing.kinds))
+    texts = list(compress(listing.code, shown))
+    numbers = list(compress(range(1, len(shown) + 1), shown))
+    return Side(numbers, texts, noise.erase(texts), list(compress(listing.opcodes, shown)))
+
+
+def _source_side(text: str, first: int) -> Side:
+    lines = [line.rstrip() for line in text.rstrip().split("\n")] if text else []
+    return Side(
+        range(first, first + len(lines)), lines, lines, [line.strip().partition(" ")[0] for line in lines]
+    )
+
+
+def _changed_words(before: str, after: str, noise: Noise) -> tuple[list[Span], list[Span]] | None:
+    a, b = ([match for match in noise.words.finditer(line) if match[1]] for line in (before, after))
+    changes = [block for block in align([m[0] for m in a], [m[0] for m in b]) if not block.same]
+    if sum(len(block.before) + len(block.after) for block in changes) > 0.7 * (len(a) + len(b)):
+        return None
+    return (
+        [(a[c.before[0]].start(), a[c.before[-1]].end()) for c in changes if c.before],
+        [(b[c.after[0]].start(), b[c.after[-1]].end()) for c in changes if c.after],
+    )

@@ -1,0 +1,141 @@
+"""Two whole traces compared, as the `trace_diff` event of TritonParse 0.6."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from tritonparse.diff.compilations import (
+    CompilationDiff,
+    CompilationTask,
+    Operand,
+    diff_compilations,
+    diff_id,
+)
+from tritonparse.diff.describing import outline_kernel
+from tritonparse.diff.inputs import Input
+from tritonparse.diff.matching import Matching, match_runs
+from tritonparse.diff.pairing import Pair, body_similarity
+from tritonparse.diff.picks import list_moved_picks
+from tritonparse.diff.snapshot import Snapshot
+from tritonparse.diff.tensors import Json, Tolerance
+from tritonparse.trace.model import Variant
+from tritonparse.workers import Workers
+
+_STATUSES = {"identical": "identical", "minor_diff": "similar", "significant_diff": "different"}
+
+
+@dataclass(frozen=True)
+class TraceDiff:
+    event: Json
+    pairs: list[CompilationDiff]  # in the order of `matched_kernels`
+    variants: list[Variant]
+
+
+def diff_traces(a: Input, b: Input, tolerance: Tolerance | None, workers: Workers) -> TraceDiff:
+    if not a.studies and not b.studies:
+        a.require_kernel()
+    matching = match_runs(*(Snapshot(kernels=tuple(map(outline_kernel, s.studies))) for s in (a, b)))
+    at_a, at_b = ({c.variant.hash: c.position for c in reversed(side.compilations)} for side in (a, b))
+    tasks = [
+        CompilationTask(
+            Operand(a.variants[old.hash], old, a.name, at_a.get(old.hash)),
+            Operand(b.variants[new.hash], new, b.name, at_b.get(new.hash)),
+            tolerance,
+        )
+        for old, new in ((pair.before.variant, pair.after.variant) for pair in matching.pairs)
+    ]
+    results = []
+    for result in workers.map(diff_compilations, tasks, "Comparing"):
+        del result.event["by_python_line"]
+        results.append(result)
+    matched = [_matched(*each) for each in zip(matching.pairs, tasks, results, strict=True)]
+    event = {
+        "event_type": "trace_diff",
+        "diff_id": diff_id(a.name, b.name, *(result.event["diff_id"] for result in results)),
+        "trace_a": _describe_input(a),
+        "trace_b": _describe_input(b),
+        "matched_kernels": matched,
+        "only_in_a": [kernel.name for kernel in matching.removed],
+        "only_in_b": [match.kernel.name for match in matching.added],
+        "extra_compilations_a": sum(len(match.lost) for match in matching.kernels),
+        "extra_compilations_b": sum(len(match.gained) for match in matching.kernels if match.formerly),
+    }
+    event["summary"] = _summary(event, matching)
+    return TraceDiff(event, results, [*a.variants.values(), *b.variants.values()])
+
+
+def _describe_input(side: Input) -> Json:
+    names = sorted({study.kernel.name for study in side.studies})
+    return {
+        "trace_path": side.name,
+        "total_events": side.events,
+        "unique_kernels": len(names),
+        "total_compilations": len(side.compilations),
+        "total_launches": sum(study.kernel.tally.total for study in side.studies),
+        "kernel_names": names,
+    }
+
+
+def _matched(pair: Pair, task: CompilationTask, result: CompilationDiff) -> Json:
+    event, tensors = result.event, result.event["tensor_value_diff"]
+    likeness = body_similarity(pair.before.variant.body, pair.after.variant.body)
+    return {
+        **{
+            key: event[key]
+            for name in ("kernel_name", "hash", "event_index")
+            for key in (f"{name}_a", f"{name}_b")
+        },
+        "match_method": pair.method,
+        "match_confidence": (likeness if likeness < 1 else 0.5) if pair.doubt else 1.0,
+        "match_doubt": pair.doubt,
+        "status": _STATUSES[event["summary"]["status"]],
+        "launch_count_a": task.a.variant.log.tally.total,
+        "launch_count_b": task.b.variant.log.tally.total,
+        "source_similarity": event["python_source_diff"]["similarity"],
+        "metadata_changes": [f"{d.name}: {d.before} → {d.after}" for d in result.change.settings],
+        "ir_stat_highlights": [
+            f"{stage}: {figures['line_diff']:+} lines ({figures['line_diff_pct']:+.0f}%)"
+            for stage, figures in event["ir_stats"].items()
+            if figures["line_diff"] and any(result.stages.get(stage, ()))
+        ],
+        "tensor_summary": None
+        if tensors["status"] == "skipped"
+        else ", ".join(f"{tensors[f'args_{kind}']} {kind}" for kind in ("identical", "close", "divergent")),
+        "compilation_diff": event,
+    }
+
+
+def _summary(event: Json, matching: Matching) -> Json:
+    matched = event["matched_kernels"]
+    statuses = Counter(entry["status"] for entry in matched)
+    counts = {
+        **{status: statuses[status] for status in _STATUSES.values()},
+        **{f"only_{side}": len(event[f"only_in_{side}"]) for side in "ab"},
+        **{f"extra_compilations_{side}": event[f"extra_compilations_{side}"] for side in "ab"},
+    }
+    highlights = [
+        *(f"{name} is only in trace {side.upper()}" for side in "ab" for name in event[f"only_in_{side}"]),
+        *(f"{m.renamed_from} is now {m.kernel.name}" for m in matching.kernels if m.renamed_from),
+        *(
+            f"{m.kernel.name} has {len(members)} variant{'s' * (len(members) > 1)} only in trace {side}"
+            for m in matching.kernels
+            for side, members in (("A", m.lost), ("B", m.gained))
+            if members and m.formerly
+        ),
+        *(
+            f"{m.kernel.name}: the autotuner picked {pick.after.config} instead of {pick.before.config}"
+            for m in matching.kernels
+            for pick in list_moved_picks(m)
+        ),
+    ]
+    significant = counts["different"] or counts["only_a"] or counts["only_b"]
+    minor = counts["similar"] or highlights
+    divergent = [e for e in matched if e["compilation_diff"]["tensor_value_diff"]["status"] == "divergent"]
+    return {
+        "status": "significant_diff" if significant else "minor_diff" if minor else "identical",
+        "total_matched": len(matched),
+        **counts,
+        "highlights": highlights,
+        "match_stats": dict(Counter(entry["match_method"] for entry in matched)),
+        "tensor_divergent_kernels": list(dict.fromkeys(entry["kernel_name_b"] for entry in divergent)),
+        "notes": [],
+    }

@@ -1,0 +1,119 @@
+"""Writing a diff event: to a file of its own after its compilations, or onto the end of the trace."""
+
+import gzip
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+import msgspec
+import zstandard
+
+from tritonparse.diff.tensors import Json
+from tritonparse.errors import OutputError
+from tritonparse.output import staged_folder
+from tritonparse.trace.archives import chunks_of
+from tritonparse.trace.model import Variant
+from tritonparse.trace.streams import DamageError, Stream, decompress, find_codec
+
+_ENDINGS = re.compile(r"(?:\.bin)?(?:\.ndjson|\.jsonl?)?(?:\.gz|\.zst)?$")
+_TRACE_START = re.compile(rb'\s*\{[ \t]*"')
+_EVENT_TYPE = re.compile(rb'"event_type": ?"(\w+)"')
+_PACKERS: dict[str | None, Callable[[bytes], bytes]] = {
+    None: bytes,
+    "gzip": lambda data: gzip.compress(data, 6, mtime=0),
+    "zstd": lambda data: zstandard.ZstdCompressor().compress(data),
+}
+
+
+def default_output(source: str) -> Path:
+    """The first input with `_diff` before its endings."""
+    if source == "-":
+        return Path("diff.ndjson")
+    path = Path(source) if Path(source).name not in ("", "..") else Path(os.path.abspath(source))
+    ending = found[0] if (found := _ENDINGS.search(path.name)) else ""
+    is_lines = "json" in ending and not path.is_dir()
+    return path.with_name(f"{path.name.removesuffix(ending)}_diff{ending if is_lines else '.ndjson'}")
+
+
+def check_output(path: Path, sources: Iterable[str]) -> None:
+    """Only an earlier diff is ever replaced."""
+    if path.is_dir():
+        raise OutputError(f"{path} is a folder; --output needs a file")
+    if not path.exists():
+        return
+    if any(os.path.exists(source) and path.samefile(source) for source in sources):
+        raise OutputError(f"{path} is an input; use --in-place to add the diff to it")
+    if not path.is_file() or (path.stat().st_size and not _is_diff(path)):
+        raise OutputError(f"{path} is in the way, and is no earlier diff; move it or pass another --output")
+
+
+def write_diff(path: Path, variants: Iterable[Variant], event: Json) -> None:
+    pack = _PACKERS[{".gz": "gzip", ".zst": "zstd"}.get(path.suffix)]
+    places = {variant.hash: variant.place for variant in variants if variant.place}
+    with staged_folder(path.parent, [path.name]) as folder, (folder / path.name).open("wb") as file:
+        for place in places.values():
+            file.write(pack(place.read().strip() + b"\n"))
+        file.write(pack(_line(event)))
+
+
+def check_appendable(path: Path) -> None:
+    _ending_of(path)
+
+
+def append_diff(path: Path, event: Json) -> None:
+    """In the file's own compression. If writing fails, the file is left as it was."""
+    codec, is_whole = _ending_of(path)
+    data = _PACKERS[codec]((b"" if is_whole else b"\n") + _line(event))
+    size = path.stat().st_size
+    try:
+        with path.open("ab") as file:
+            file.write(data)
+    except BaseException:
+        if path.stat().st_size > size:
+            os.truncate(path, size)
+        raise
+
+
+def _line(event: Json) -> bytes:
+    return msgspec.json.encode(event) + b"\n"
+
+
+def _content(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        packed = Stream(chunks_of(file))
+        codec = find_codec(packed.peek(16))
+        yield from decompress(packed, codec) if codec else packed
+
+
+def _ending_of(path: Path) -> tuple[str | None, bool]:
+    """The file's compression, and whether its last line is finished."""
+    refusal = f"--in-place needs one trace file, plain, gzip or zstd, and {path} is not; use --output"
+    if not path.is_file():
+        raise OutputError(refusal)
+    with path.open("rb") as file:
+        codec = found.name if (found := find_codec(file.read(16))) else None
+    head = last = b""
+    try:
+        for chunk in _content(path) if codec in _PACKERS else ():
+            head, last = head + chunk[: 64 - len(head)], chunk[-1:] or last
+    except DamageError as error:
+        raise OutputError(f"{path} is damaged ({error}), so nothing can be added; use --output") from error
+    if not _TRACE_START.match(head.removeprefix(b"\xef\xbb\xbf")):
+        raise OutputError(refusal)
+    return codec, last == b"\n"
+
+
+def _is_diff(path: Path) -> bool:
+    """Compilations, and then one diff."""
+    kinds: list[bytes] = []
+    rest = b""
+    try:
+        for chunk in _content(path):
+            *lines, rest = (rest + chunk).split(b"\n")
+            kinds += [found[1] if (found := _EVENT_TYPE.search(line)) else b"" for line in lines]
+            if not all(kind.startswith((b"compilation", b"trace_diff")) for kind in kinds[-len(lines) :]):
+                return False
+    except DamageError:
+        return False
+    return not rest and [kind.endswith(b"_diff") for kind in kinds] == [False] * (len(kinds) - 1) + [True]
