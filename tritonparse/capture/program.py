@@ -24,6 +24,7 @@ from tritonparse.trace.profile_names import split_profile_name
 _BOOT = Path(__file__).resolve().parent / "boot"
 _GPU_DEVICES = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
 _INTERRUPT_GRACE_SECONDS = 2.0
+_SIGNALLED = 128  # plus a signal's number is the status of its victim, as in a shell
 _NO_PROFILE = (
     "Warning: --time measured nothing. The program was killed, ran nothing on the GPU through PyTorch, "
     "or another tool held the GPU's profiler."
@@ -73,7 +74,7 @@ def trace_program(
                 raise
             tell(f"Error: {error}")  # the program's own status is the one to pass on
         finally:
-            if status and SKIPPED_A_KERNEL in noted and not program.interpret:
+            if 0 < status < _SIGNALLED and SKIPPED_A_KERNEL in noted and not program.interpret:
                 tell("Kernels were compiled but skipped, so their outputs are arbitrary. If the program")
                 tell("failed for that reason, add --interpret to compute them on the CPU.")
     finally:
@@ -124,8 +125,7 @@ def _run_for_each(
         outcome = _run(program.arguments, Orders(str(folder), notes, target, program.interpret, program.time))
         if outcome.status:
             tell(f"The program {_describe_end(outcome.status)}.")
-        # As a shell reports a death by signal.
-        status = status or (128 - outcome.status if outcome.status < 0 else outcome.status)
+        status = status or (_SIGNALLED - outcome.status if outcome.status < 0 else outcome.status)
         if outcome.interrupted:
             break
     return status

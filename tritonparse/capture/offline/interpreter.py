@@ -5,6 +5,7 @@ The interpreter expects to own the process: it overwrites `triton.language` and 
 
 import contextlib
 import functools
+import inspect
 import sys
 import threading
 import types
@@ -29,7 +30,11 @@ def run(src: Any, grid: tuple[int, int, int], arguments: Sequence[Any]) -> None:
 def _interpreted(function: types.FunctionType) -> Any:
     from triton.runtime.interpreter import InterpretedFunction
 
-    return InterpretedFunction(function)
+    # It compiles the source anew, which loses the closure, and adds its own names to the globals.
+    scope = function.__globals__ | dict(inspect.getclosurevars(function).nonlocals)
+    copy = types.FunctionType(function.__code__, scope, None, function.__defaults__, function.__closure__)
+    copy.__annotations__, copy.__kwdefaults__ = function.__annotations__, function.__kwdefaults__
+    return InterpretedFunction(copy)
 
 
 @contextlib.contextmanager

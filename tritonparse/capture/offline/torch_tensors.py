@@ -128,16 +128,8 @@ def _redirected(function: Callable[..., Any]) -> Callable[..., Any]:
     return wrapper
 
 
-def _redirect_default_device() -> None:
-    """`torch.set_default_device` and `with torch.device(...)` are a mode below ours: let ours do its job."""
-    from torch.utils._device import DeviceContext
-
-    DeviceContext.__torch_function__ = lambda self, func, types, args=(), kwargs=None: func(
-        *args, **kwargs or {}
-    )
-
-
 def _default_device(func: Any) -> Any:
+    """`torch.set_default_device` is a mode below ours, which would add its device after we have looked."""
     from torch.utils import _device
 
     return _device.CURRENT_DEVICE if func in _device._device_constructors() else None
@@ -147,7 +139,6 @@ def install() -> None:
     torch.Tensor.device = property(_device)
     torch.Tensor.is_cuda = property(_is_cuda)
     torch.Tensor.get_device = _get_device
-    _redirect_default_device()
     # A mode belongs to one thread, and is switched off while it handles a call such as `backward`.
     thread: Any = threading.Thread
     thread._bootstrap_inner = _redirected(thread._bootstrap_inner)
