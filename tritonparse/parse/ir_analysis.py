@@ -66,7 +66,8 @@ def _buffer_ops(subject: Subject) -> Fields:
     if (ops := buffer_ops(subject)) is None:
         return {}
     in_ttgir, in_amdgcn = (
-        {f"{name}_count": count for name, count in counts.items()} for counts in (ops.ttgir_ops, ops.instructions)
+        {f"{name}_count": count for name, count in counts.items()}
+        for counts in (ops.ttgir_ops, ops.instructions)
     )
     verdict = {"enabled": ops.status == "all_buffer", "status": ops.status, "reason": ops.reason}
     return {

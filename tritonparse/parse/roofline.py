@@ -2,15 +2,12 @@
 
 from typing import Any, NamedTuple
 
-import msgspec
 from msgspec import Raw
 
 from tritonparse.analysis.finding import NotChecked
 from tritonparse.analysis.program import ttir
 from tritonparse.analysis.program.arguments import distinct_bytes, tensor_of
 from tritonparse.analysis.roofline import Work, estimate_work
-from tritonparse.analysis.subject import Subject
-from tritonparse.ir import SourceMap
 from tritonparse.parse.fields import Fields
 from tritonparse.parse.ledger import Entry, VariantEvents
 from tritonparse.parse.subjects import subject_with
@@ -18,7 +15,6 @@ from tritonparse.trace.arguments import shape_key
 from tritonparse.trace.decode import read_arguments, read_as, read_grid
 from tritonparse.trace.events import Compilation
 from tritonparse.trace.launches import LaunchShape, Tally
-from tritonparse.trace.model import Variant
 
 _EMPTY = Raw(b"{}")
 
@@ -34,7 +30,9 @@ class Roofline:
 
     def __init__(self, events: VariantEvents, compilation: Compilation) -> None:
         self._events = events
-        self._subject = subject_with(["ttir" if "ttir" in compilation.stages else "ttgir"], events, compilation)
+        self._subject = subject_with(
+            ["ttir" if "ttir" in compilation.stages else "ttgir"], events, compilation
+        )
         self._estimates: dict[tuple[bytes, bytes], _Estimate] = {}
         self._launches: list[dict[str, Any]] = []
 

@@ -96,9 +96,7 @@ def _write_ranks(trace: Trace, folder: Path, options: ParseOptions, workers: Wor
     parsed = Parsed()
     graphs = layout.GraphFiles(trace, options.torch_trace_dir)
     graph_file = graphs.name if options.split_graphs else lambda place: None
-    task_for = functools.partial(
-        VariantTask, link_budget=options.link_budget, procedures=options.procedures
-    )
+    task_for = functools.partial(VariantTask, link_budget=options.link_budget, procedures=options.procedures)
     borrowed = {v.hash: v.place for v in trace.variants if v.place and v.place.file not in trace.files}
     written: dict[int | None, list[str]] = {}
     thinned: dict[str, int] = {}
