@@ -47,7 +47,10 @@ Path = tuple[str, ...]  # a dotted name
 
 
 def define_kernel(fn: Any, constants: Mapping[str, object]) -> dict[str, Any]:
-    """Describe the JIT function `fn`, and `constants`, its compile-time arguments by name, as plain JSON."""
+    """Describe the JIT function `fn`, and `constants`, its compile-time arguments by name, as plain JSON.
+
+    A constant inside a tuple is named by its place, as in `config[0][2]`.
+    """
     collector = _Collector()
     collector.function(fn)
     described = {name: collector.describe(value) for name, value in constants.items()}
@@ -137,7 +140,7 @@ class _Collector:
         # Both lists grow as callees are found.
         for fn, function in zip(self._objects, self.functions, strict=False):
             tree = ast.parse(function["source"]).body[0]
-            scope = _scope(fn.fn if _is_jit(fn) else fn, tree)
+            scope = _scope(fn.fn if _is_jit(fn) else fn)
             function["names"] = {
                 name: self.describe(scope[name], paths)
                 for name, paths in outer_names(tree).items()
@@ -226,18 +229,10 @@ def _describe_function(fn: Any) -> dict[str, Any]:
     }
 
 
-def _scope(fn: Any, tree: ast.AST) -> dict[str, Any]:
+def _scope(fn: Any) -> dict[str, Any]:
     if not inspect.isfunction(fn):
         return dict(getattr(sys.modules.get(fn.__module__), "__dict__", {}))
     scope = dict(fn.__globals__)
-    # A default may name a local of the enclosing function, which no closure keeps.
-    parameters = inspect.signature(fn).parameters.values()
-    defaults = [parameter.default for parameter in parameters if parameter.default is not parameter.empty]
-    if isinstance(tree, ast.FunctionDef):
-        written = [*tree.args.defaults, *filter(None, tree.args.kw_defaults)]
-        for node, default in zip(written, defaults, strict=False):
-            if isinstance(node, ast.Name):
-                scope.setdefault(node.id, default)
     for name, cell in zip(fn.__code__.co_freevars, fn.__closure__ or (), strict=True):
         try:
             scope[name] = cell.cell_contents

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 
 from tritonparse.reproducer.definition import Value
 from tritonparse.reproducer.dtypes import TRITON_NAMES, torch_dtype
-from tritonparse.reproducer.literals import identifier, literal, tuple_of, wrapped
+from tritonparse.reproducer.literals import identifier, literal, prose, tuple_of, wrapped
 from tritonparse.reproducer.module import Module
 from tritonparse.reproducer.recovery import UNKNOWN, expression_in, value_of
 from tritonparse.reproducer.specialization import Path
@@ -46,7 +46,8 @@ class Arguments:
             return self.tensor_of[name].name
         if argument.data_ptr or (argument.type in ("tuple", "list") and "tensor(" in (argument.repr or "")):
             raise ReproducerError(f"the trace does not describe the tensors in its argument {name}")
-        return self._module.expression(plain_value(argument), f"the argument {name}")
+        printed = f" ({prose(argument.repr)[:80]})" if argument.repr else ""
+        return self._module.expression(plain_value(argument), f"the argument {name}{printed}")
 
     def _constant_in_tuple(self, name: str, constant: Value, path: Path) -> str:
         # Triton itself makes constants of 1, None and functions. Any other was wrapped by the program.

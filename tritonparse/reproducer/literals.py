@@ -5,7 +5,8 @@ import keyword
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from tritonparse.reproducer.types import ReproducerError
 
@@ -17,7 +18,7 @@ _SCRIPT_NAMES = """
     RECORDED_ON REGISTERED_X_VALS RecordedIR TTIR args_dict base64 build_argument collections compile_kernel
     create_args_from_json create_args_from_json_file functools get_parser grid gzip hashlib
     imported_kernel_function inspect io json kernels_class kernels_layout launch main make_arguments normal os
-    recorded register_benchmark sys tempfile torch triton types view warn_if_different
+    recorded register_benchmark sys tempfile torch triton types use_pytorch_assembler view warn_if_different
 """
 _RESERVED = frozenset((*_SCRIPT_NAMES.split(), *dir(builtins)))
 
@@ -54,6 +55,15 @@ def wrapped(opening: str, items: Iterable[str], closing: str, indent: int = 0) -
     if "\n" not in joined and len(INDENT + joined) <= room:
         return "\n".join([opening, INDENT + joined, closing])
     return "\n".join([opening, *(indented(f"{item},") for item in items), closing])
+
+
+def dictionary(opening: str, entries: Mapping[Any, str], indent: int = 0) -> str:
+    """The keys are plain values; the values are code."""
+    return wrapped(opening + "{", (f"{literal(key)}: {code}" for key, code in entries.items()), "}", indent)
+
+
+def literal_dictionary(opening: str, entries: Mapping[Any, object], indent: int = 0) -> str:
+    return dictionary(opening, {key: literal(value) for key, value in entries.items()}, indent)
 
 
 def indented(code: str, indent: str = INDENT) -> str:

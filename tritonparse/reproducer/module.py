@@ -29,7 +29,7 @@ class Module:
         self._imported = {("torch", ""): "torch", ("triton", ""): "triton"}
         self._globals: dict[tuple[str, str], str] = {}
 
-    def function(self, index: int, wanted: str | None = None, compiled_name: str | None = None) -> str:
+    def function(self, index: int, compiled_name: str | None = None) -> str:
         """The name under which the script has a function. `compiled_name` is its name in the IR."""
         if index in self._defined:
             return self._defined[index]
@@ -37,7 +37,7 @@ class Module:
             raise MissingSourceError("its definition in the trace is damaged: a function is not there")
         function = self._functions[index]
         tree = tree_of(function)
-        name = self._defined[index] = self.names.take(wanted or tree.name)
+        name = self._defined[index] = self.names.take(tree.name)
         renamed = {old: new for old, v in function.names.items() if (new := self._bind(old, v)) != old}
         source = _rename(function, name, renamed).rstrip()
         lines = [*self._decorator(function, name, compiled_name), source]

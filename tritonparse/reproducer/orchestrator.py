@@ -14,11 +14,17 @@ from tritonparse.reproducer import selection
 from tritonparse.reproducer.blobs import CorruptBlobError, blob_paths, check_blob, find_blob
 from tritonparse.reproducer.ingestion.ndjson import ContextBundle, bundle_of
 from tritonparse.reproducer.literals import file_name, listed
-from tritonparse.reproducer.parts import Choices, Parts, build_parts
+from tritonparse.reproducer.parts import Parts, build_parts
 from tritonparse.reproducer.placeholder_replacer import DefaultPlaceholderReplacer, PlaceholderReplacer
 from tritonparse.reproducer.program_files import ProgramFiles
 from tritonparse.reproducer.templates import load_template
-from tritonparse.reproducer.types import KernelImportMode, MissingSourceError, Recording, ReproducerError
+from tritonparse.reproducer.types import (
+    Choices,
+    KernelImportMode,
+    MissingSourceError,
+    Recording,
+    ReproducerError,
+)
 from tritonparse.trace.decode import read_json
 from tritonparse.trace.events import Launch
 from tritonparse.trace.model import Trace
@@ -75,6 +81,10 @@ class Request:
     replacer: PlaceholderReplacer | None = None
     embed_context: bool = False
     source_repo_dir: str | None = None
+
+    @property
+    def from_ttir(self) -> bool:
+        return self.mode == KernelImportMode.OVERRIDE_TTIR
 
 
 def write_reproducer(
@@ -135,10 +145,12 @@ def _find_blobs(bundle: ContextBundle, trace: Trace, input_path: Path) -> dict[s
     return blobs
 
 
-def _choose_parts(recording: Recording, choices: Choices, files: ProgramFiles) -> Parts:
-    if choices.mode == KernelImportMode.OVERRIDE_TTIR:
+def _choose_parts(
+    recording: Recording, choices: Choices, files: ProgramFiles, mode: KernelImportMode
+) -> Parts:
+    if mode == KernelImportMode.OVERRIDE_TTIR:
         return build_parts(recording, choices)
-    if choices.mode == KernelImportMode.COPY:
+    if mode == KernelImportMode.COPY:
         return _copy(recording, choices, files)
     obstacle, doubt = files.obstacle(), files.doubt()
     if obstacle or doubt:
@@ -169,30 +181,37 @@ def _copy(recording: Recording, choices: Choices, files: ProgramFiles) -> Parts:
     return build_parts(recording, dataclasses.replace(choices, notes=[note]))
 
 
-def _write(
-    folder: Path, bundle: ContextBundle, blobs: dict[str, Path], request: Request, line: int, input_path: str
-) -> dict[str, Any]:
-    recording, from_ir = bundle.recording, request.mode == KernelImportMode.OVERRIDE_TTIR
-    script, context = _unused_names(folder, line, request.template)
-    compilation = f"{context.removesuffix('.json')}_compilation.json"
-    stem = f"captured_irs/{folder.name}_{file_name(str(bundle.compile['hash']))[:8]}"
-    files = ProgramFiles(recording, request.source_repo_dir)
-    # The built-in example is written to be read. Other templates may rely on more.
+def _parts(bundle: ContextBundle, blobs: dict[str, Path], request: Request) -> Parts:
+    files = ProgramFiles(bundle.recording, request.source_repo_dir)
+    # The built-in example is written to be read. Other templates and replacers may rely on more.
     plain = request.template == "example" and request.replacer is None
     choices = Choices(
-        mode=request.mode,
+        from_ttir=request.from_ttir,
         blobs=dict.fromkeys(blobs),
-        ttir_file=None if request.embed_context else f"{stem}.ttir",
+        ttir_file=None if request.embed_context else _stage_file(bundle, "ttir"),
         read_file=files.read,
         recorded_arguments=None if plain else bundle.args,
     )
+    return _choose_parts(bundle.recording, choices, files, request.mode)
+
+
+def _stage_file(bundle: ContextBundle, stage: str) -> str:
+    name, digest = file_name(bundle.kernel_info.function_name), file_name(str(bundle.compile["hash"]))
+    return f"captured_irs/{name}_{digest[:8]}.{file_name(stage)[:20]}"
+
+
+def _write(
+    folder: Path, bundle: ContextBundle, blobs: dict[str, Path], request: Request, line: int, input_path: str
+) -> dict[str, Any]:
+    script, context = _unused_names(folder, line, request.template)
+    compilation = f"{context.removesuffix('.json')}_compilation.json"
     text = (request.replacer or DefaultPlaceholderReplacer()).replace(
         load_template(request.template),
         bundle,
-        parts=_choose_parts(recording, choices, files),
+        parts=_parts(bundle, blobs, request),
         temp_json_path=folder / context,
         kernel_import=request.mode,
-        comp_json_filename=compilation if from_ir else None,
+        comp_json_filename=compilation if request.from_ttir else None,
         embed_context=request.embed_context,
         input_path=input_path,
         line_index=line,
@@ -202,9 +221,9 @@ def _write(
     texts = {script: text}
     if not request.embed_context:
         texts[context] = json.dumps(bundle.raw_launch_event, indent=2)
-    if from_ir and not request.embed_context:
+    if request.from_ttir and not request.embed_context:
         texts[compilation] = json.dumps(bundle.raw_comp_event, indent=2)
-        texts |= {f"{stem}.{file_name(stage)}": ir for stage, ir in recording.compilation.stages.items()}
+        texts |= {_stage_file(bundle, stage): ir for stage, ir in bundle.recording.compilation.stages.items()}
     _save(folder, texts, list(blobs.values()))
     return {
         "kernel": bundle.kernel_info.function_name,

@@ -1,53 +1,30 @@
 """From a recorded launch to the pieces of code that a template is filled with."""
 
-import base64
-import sys
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
 from tritonparse.reproducer import header
 from tritonparse.reproducer.arguments import Arguments, plain_value
 from tritonparse.reproducer.definition import Definition, Function, Value, parameters, read_definition
 from tritonparse.reproducer.literals import (
-    LINE_WIDTH,
+    dictionary,
     dotted,
     file_name,
     identifier,
     indented,
+    is_identifier,
     listed,
     literal,
+    literal_dictionary,
     wrapped,
 )
 from tritonparse.reproducer.module import Module
-from tritonparse.reproducer.recovery import ReadFile, recover_definition
-from tritonparse.reproducer.specialization import Specialization, code_variables, launch_options
-from tritonparse.reproducer.templates import helpers
-from tritonparse.reproducer.tensors import DIGEST_DIGITS
-from tritonparse.reproducer.types import KernelImportMode, MissingSourceError, Recording, ReproducerError
+from tritonparse.reproducer.recovery import recover_definition
+from tritonparse.reproducer.specialization import Path, Specialization, code_variables, launch_options
+from tritonparse.reproducer.support import import_block, support_code
+from tritonparse.reproducer.types import Choices, MissingSourceError, Recording, ReproducerError
 from tritonparse.trace.events import Argument
-from tritonparse.trace.frames import is_generated
 
 _ALLOCATOR = 'triton.set_allocator(lambda size, *_: torch.empty(size, dtype=torch.int8, device="cuda"))'
-
-
-@dataclass(frozen=True)
-class Origin:
-    """Where `default` mode imports a kernel from."""
-
-    folder: str
-    module: str
-
-
-@dataclass(frozen=True)
-class Choices:
-    mode: KernelImportMode = KernelImportMode.COPY
-    origin: Origin | None = None
-    blobs: Mapping[str, bytes | None] = field(default_factory=dict)  # gzipped, or None: beside the script
-    ttir_file: str | None = None  # beside the script; without one, the TTIR is inside it
-    read_file: ReadFile | None = None
-    recorded_arguments: Mapping[str, Any] | None = None  # as JSON; asks for all that templates may rely on
-    notes: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -55,9 +32,9 @@ class Parts:
     name: str
     header: str
     path_setup: str
-    kernel: str
+    kernel: str  # imports and definitions
     utilities: str
-    setup: str
+    setup: str  # binds `grid` and `args_dict`
     invocation: str
     exact: tuple[str, ...]
     invented: tuple[str, ...]
@@ -65,87 +42,84 @@ class Parts:
 
 def build_parts(recording: Recording, choices: Choices) -> Parts:
     name = file_name(str(recording.compilation.metadata.get("name") or recording.launch.name))
+    refusal = f"no reproducer for {name}"
     try:
         return _Builder(recording, choices, name).build()
     except MissingSourceError as error:
-        usable = "ttir" in recording.compilation.stages and choices.mode != KernelImportMode.OVERRIDE_TTIR
+        usable = "ttir" in recording.compilation.stages and not choices.from_ttir
         cure = ". --kernel-import override-ttir replays its recorded IR instead" if usable else ""
-        raise MissingSourceError(f"no reproducer for {name}: {error}{cure}") from None
+        raise MissingSourceError(f"{refusal}: {error}{cure}") from None
     except ReproducerError as error:
-        raise ReproducerError(f"no reproducer for {name}: {error}") from None
+        raise ReproducerError(f"{refusal}: {error}") from None
     except (RecursionError, OverflowError):
-        raise ReproducerError(
-            f"no reproducer for {name}: the trace nests too deeply or is out of range"
-        ) from None
+        raise ReproducerError(f"{refusal}: a value in the trace is too large or nested too deeply") from None
 
 
-def definition_of(recording: Recording, read_file: ReadFile | None = None) -> Definition:
-    recorded = recording.compilation.definition
-    return read_definition(recorded) if recorded else recover_definition(recording, read_file)
-
-
-def is_inductor(recording: Recording) -> bool:
-    source = recording.compilation.python_source
-    return bool(source and (is_generated(source.file_path) or source.code.startswith("@triton_heuristics.")))
+def _definition(recording: Recording, choices: Choices, name: str) -> Definition:
+    compilation = recording.compilation
+    if not choices.from_ttir and compilation.definition:
+        return read_definition(compilation.definition)
+    if not choices.from_ttir:
+        return recover_definition(recording, choices.read_file)
+    if "tt.func" not in compilation.stages.get("ttir", ""):
+        raise ReproducerError("the trace has no TTIR for it")
+    name = name if is_identifier(name) else "kernel"
+    head = wrapped(f"def {name}(", map(identifier, compilation.signature or recording.launch.arguments), "):")
+    return Definition(
+        [Function(name, f'{head}\n    """Only its parameters are used: the body is in TTIR."""')]
+    )
 
 
 class _Builder:
     def __init__(self, recording: Recording, choices: Choices, name: str) -> None:
         self.recording, self.choices, self.name = recording, choices, name
         self.compilation, self.launch = recording.compilation, recording.launch
-        self.from_ir = choices.mode == KernelImportMode.OVERRIDE_TTIR
         if not self.launch.grid or len(self.launch.grid) > 3:
-            raise ReproducerError("the trace has neither the grid nor the arguments of this launch")
+            raise ReproducerError("the trace lacks the grid of this launch")
+        if self.launch.captured and not self.launch.arguments:
+            raise ReproducerError("the trace lacks its arguments, as it was captured into a CUDA graph")
         self.grid = self.launch.grid
-        self.definition = self._stub() if self.from_ir else definition_of(recording, choices.read_file)
+        self.definition = _definition(recording, choices, name)
         self.parameters = parameters(self.definition.kernel)
         self.specialization = Specialization.of(self.compilation)
+        self.options = launch_options(self.compilation)
         self.module = Module(self.definition.functions)
         self.arguments = Arguments(self.module, choices.blobs, self._constant_in_tuple)
-        self.options = launch_options(self.compilation)
+        self.preparations = ["warn_if_different"]  # helpers to call before the launch
+        if recording.is_inductor and "ptx" in self.compilation.stages:
+            self.preparations.append("use_pytorch_assembler")
 
     def build(self) -> Parts:
         kernel = self._kernel()
         values = {name: self._argument(position, name) for position, name in enumerate(self.parameters)}
-        if self.module.missing and not self.from_ir:
+        if self.module.missing and not self.choices.from_ttir:
             raise MissingSourceError(f"the trace lacks {listed(dict.fromkeys(self.module.missing))}")
-        if self._is_ordinary_launch():
-            options = [f"{key}={literal(v)}" for key, v in self.options.items() if key not in values]
-            invocation = wrapped(f"{kernel}[grid](", ["**args_dict", *options], ")", indent=2)
-            compiling = []
-        else:
-            compiling = self._compile_explicitly(kernel, values)
-            self.grid = (*self.grid, 1, 1)[:3]
-            invocation = "compile_kernel()[grid](*args_dict.values())"
-            if self.choices.recorded_arguments is not None:  # a template may bring a shorter grid
-                invocation = invocation.replace("[grid]", "[(*grid, 1, 1)[:3]]")
-        utilities = self._utilities([*compiling, self._make_arguments(values)])
+        launching = self._ordinary_launch if self._is_ordinary() else self._explicit_launch
+        invocation, definitions = launching(kernel, values)
+        definitions.append(self._make_arguments(values))
+        wanted = {*self.preparations, *self.arguments.helpers, *self.arguments.tensors.helpers}
+        wanted |= {"RecordedIR"} if self.choices.from_ttir else set()
+        support, imports = support_code(self.recording, self.choices, wanted)
         if self.choices.recorded_arguments is not None:
             self.module.blocks.append(f"imported_kernel_function = {kernel}")
-        exact, invented = header.exact_and_invented(self.arguments.tensors, self.from_ir)
-        about = header.describe(self.recording, self.name, exact, invented, self.choices.notes)
-        code = f"{self._imports()}\n\n\n{self.module.text()}"
+        exact, invented = header.exact_and_invented(self.arguments.tensors, self.choices.from_ttir)
+        top, origin = import_block(self.module.imports | imports, self._variables()), self.choices.origin
         return Parts(
-            self.name, about, self._path_setup(), code, utilities, self._setup(), invocation, exact, invented
+            name=self.name,
+            header=header.describe(self.recording, self.name, exact, invented, self.choices.notes),
+            path_setup=f"import sys\n\nsys.path.insert(0, {literal(origin.folder)})\n" if origin else "",
+            kernel=f"{top}\n\n\n{self.module.text()}",
+            utilities="\n\n\n".join([*definitions, *support]),
+            setup=self._setup(),
+            invocation=invocation,
+            exact=exact,
+            invented=invented,
         )
-
-    def _stub(self) -> Definition:
-        """A kernel with the recorded one's parameters and no body."""
-        if "tt.func" not in self.compilation.stages.get("ttir", ""):
-            raise ReproducerError("the trace has no TTIR for it")
-        names = [identifier(name) for name in self.compilation.signature or self.launch.arguments]
-        name = self.name if self.name.isidentifier() else "kernel"
-        source = (
-            wrapped(f"def {identifier(name)}(", names, "):") + '\n    """Only its parameters are used."""'
-        )
-        return Definition([Function(name, source)])
 
     def _kernel(self) -> str:
-        compiled_name = self.compilation.metadata.get("name")
         if self.choices.origin is None:
-            return self.module.function(
-                0, compiled_name=compiled_name if isinstance(compiled_name, str) else None
-            )
+            compiled_name = self.compilation.metadata.get("name")
+            return self.module.function(0, compiled_name if isinstance(compiled_name, str) else None)
         original = identifier(self.definition.kernel.name)
         name = self.module.names.take(original)
         self.module.blocks.append(
@@ -159,64 +133,65 @@ class _Builder:
     def _argument(self, position: int, name: str) -> str:
         argument, constants = self.launch.arguments.get(name), self.specialization.constants
         constant = self.definition.constants.get(name)
-        if constant is not None and (argument is None or constant.kind != "unknown" or constant.name):
-            return self.module.expression(constant, constant.name or f"the argument {name}")
+        if constant is not None and (argument is None or constant.kind != "unknown"):
+            return self.module.expression(constant, f"the argument {name}")
         if argument is None and (position,) in constants:
-            value = constants[position,]
-            argument = Argument(type=type(value).__name__, value=value)
+            argument = Argument(type=type(constants[position,]).__name__, value=constants[position,])
         if argument is None:
-            why = "; it was captured into a CUDA graph" if self.launch.captured else ""
-            raise ReproducerError(f"the trace lacks the argument {name} of this launch{why}")
-        if self.from_ir and (position,) in constants:
+            raise ReproducerError(f"the trace lacks the argument {name} of this launch")
+        if self.choices.from_ttir and (position,) in constants:
             return self.module.expression(plain_value(argument), name)  # the IR has it already
         return self.arguments.expression(name, argument, (position,))
 
-    def _is_ordinary_launch(self) -> bool:
-        if self.from_ir or is_inductor(self.recording):
-            return False
-        # A parameter named like an option sets both, when passed by name.
-        if any(
-            self.launch.arguments[key].value != v
-            for key, v in self.options.items()
-            if key in self.launch.arguments
-        ):
-            return False
-        return self.specialization.follows_from_arguments(
-            self.recording, self.definition.kernel, self.parameters, self.arguments.tensor_of
-        )
-
-    def _compile_explicitly(self, kernel: str, values: dict[str, str]) -> list[str]:
-        """Moves the constants out of `values`, to where both compiling and launching can see them."""
-        signature = self.specialization.signature(self.recording, self.parameters)
-        constants = {literal(name): values[name] for name in values if signature[name] == "constexpr"}
-        values.update({name: f"CONSTANTS[{literal(name)}]" for name in values if literal(name) in constants})
-        constants |= {literal(path): code for path, code in self.arguments.constants_in_tuples.items()}
-        attributes = {path: hints for path, hints in (self.specialization.attributes or {}).items() if hints}
-        members = [
-            kernel,
-            _dictionary("signature=", {literal(k): literal(v) for k, v in signature.items()}, 2),
-            "constexprs=CONSTANTS",
-            _dictionary("attrs=", {literal(k): literal(v) for k, v in attributes.items()}, 2),
-        ]
-        self.module.imports.add("import functools")
-        body = [
-            '"""Compiles with the recorded types and hints, which the arguments alone do not imply."""',
-            wrapped(f"source = {self._source_class()}(", members, ")", indent=1),
-            _dictionary("options = ", {literal(k): literal(v) for k, v in self.options.items()}, 1),
-            "return triton.compile(source, options=options)",
-        ]
-        compile_kernel = "@functools.cache\ndef compile_kernel():\n" + indented("\n".join(body))
-        return [_dictionary("CONSTANTS = ", constants, 0), compile_kernel]
-
-    def _constant_in_tuple(self, path: tuple[int, ...], argument: Argument) -> Value | None:
+    def _constant_in_tuple(self, path: Path, argument: Argument) -> Value | None:
         """The value of a tuple's member, if the variant was compiled for it."""
         if path not in self.specialization.constants:
             return None
         name = self.parameters[path[0]] + "".join(f"[{index}]" for index in path[1:])
         return self.definition.constants.get(name) or plain_value(argument)
 
+    def _is_ordinary(self) -> bool:
+        """Whether `kernel[grid](...)` comes to the recorded variant."""
+        if self.choices.from_ttir or self.recording.is_inductor:
+            return False
+        # A parameter that is named like an option sets both.
+        shared = self.options.keys() & self.launch.arguments.keys()
+        if any(self.launch.arguments[key].value != self.options[key] for key in shared):
+            return False
+        return self.specialization.follows_from_arguments(
+            self.recording, self.definition.kernel, self.parameters, self.arguments.tensor_of
+        )
+
+    def _ordinary_launch(self, kernel: str, values: dict[str, str]) -> tuple[str, list[str]]:
+        options = [f"{key}={literal(value)}" for key, value in self.options.items() if key not in values]
+        return wrapped(f"{kernel}[grid](", ["**args_dict", *options], ")", indent=2), []
+
+    def _explicit_launch(self, kernel: str, values: dict[str, str]) -> tuple[str, list[str]]:
+        """Also moves the constants out of `values`, to where both compiling and launching see them."""
+        signature = self.specialization.signature(self.recording, self.parameters)
+        constants = {name: values[name] for name in values if signature[name] == "constexpr"}
+        values.update({name: f"CONSTANTS[{literal(name)}]" for name in constants})
+        hints = {path: hint for path, hint in (self.specialization.attributes or {}).items() if hint}
+        members = [
+            kernel,
+            literal_dictionary("signature=", signature, indent=2),
+            "constexprs=CONSTANTS",
+            literal_dictionary("attrs=", hints, indent=2),
+        ]
+        body = [
+            '"""Compiles with the recorded types and hints, which the arguments alone do not imply."""',
+            wrapped(f"source = {self._source_class()}(", members, ")", indent=1),
+            literal_dictionary("options = ", self.options, indent=1),
+            "return triton.compile(source, options=options)",
+        ]
+        self.module.imports.add("import functools")
+        return "compile_kernel()[(*grid, 1, 1)[:3]](*args_dict.values())", [
+            dictionary("CONSTANTS = ", constants | self.arguments.constants_in_tuples),
+            "@functools.cache\ndef compile_kernel():\n" + indented("\n".join(body)),
+        ]
+
     def _source_class(self) -> str:
-        if self.from_ir:
+        if self.choices.from_ttir:
             return "RecordedIR"
         if self.definition.kernel.kind == "gluon":
             return self.module.imported("triton.experimental.gluon._runtime", "GluonASTSource")
@@ -224,74 +199,19 @@ class _Builder:
 
     def _make_arguments(self, values: dict[str, str]) -> str:
         tensors = self.arguments.tensors.statements()
-        seed = (
-            ["torch.manual_seed(0)"] if any("rand" in line or "normal(" in line for line in tensors) else []
-        )
-        result = _dictionary("return ", {literal(name): value for name, value in values.items()}, 1)
-        return "def make_arguments():\n" + indented("\n".join([*seed, *tensors, result]))
+        seed = ["torch.manual_seed(0)"] if self.arguments.tensors.are_random else []
+        body = [*seed, *tensors, dictionary("return ", values, indent=1)]
+        return "def make_arguments():\n" + indented("\n".join(body))
 
-    def _utilities(self, launch_specific: list[str]) -> str:
-        used = {"warn_if_different", *self.arguments.helpers, *self.arguments.tensors.helpers}
-        where = {literal(what): literal(v) for what, v in header.recorded_on(self.recording).items()}
-        data = [_dictionary("RECORDED_ON = ", where, 0)]
-        if self.choices.recorded_arguments is not None:
-            used |= {"from_json", "normal", "view"}
-            recorded = {literal(name): literal(v) for name, v in self.choices.recorded_arguments.items()}
-            data.append(_dictionary("RECORDED_ARGUMENTS = ", recorded, 0))
-        if self.from_ir:
-            used.add("RecordedIR")
-            data.append(f"TTIR = {self._ttir()}")
-        embedded = {digest: blob for digest, blob in self.choices.blobs.items() if blob is not None}
-        if embedded and "recorded" in used:
-            used = used - {"recorded"} | {"embedded"}
-            blobs = {literal(digest[:DIGEST_DIGITS]): _base64(blob) for digest, blob in embedded.items()}
-            data.append(_dictionary("BLOBS = ", blobs, 0))
-        chosen = [helper for name, helper in helpers().items() if name in used]
-        self.module.imports.update(line for helper in chosen for line in helper.imports)
-        return "\n\n\n".join([*launch_specific, *(helper.code for helper in chosen), *data])
-
-    def _ttir(self) -> str:
-        if self.choices.ttir_file is not None:
-            self.module.imports.add("from pathlib import Path")
-            return f'(Path(__file__).parent / {literal(self.choices.ttir_file)}).read_text(encoding="utf-8")'
-        lines = self.compilation.stages["ttir"].splitlines(keepends=True)
-        return "(\n" + indented("\n".join(map(literal, lines))) + "\n)"
-
-    def _imports(self) -> str:
+    def _variables(self) -> dict[str, str]:
         variables = code_variables(self.recording)
-        lines = self.module.imports | {"import sys", "import os"}
-        ordered = sorted(lines, key=lambda line: (line.startswith("from"), line))
-        standard = [line for line in ordered if line.split()[1].partition(".")[0] in sys.stdlib_module_names]
-        groups = [
-            standard,
-            [
-                f"os.environ.setdefault({literal(name)}, {literal(value)})"
-                for name, value in variables.items()
-            ],
-            [line for line in ordered if line not in standard],
-        ]
-        return "\n\n".join("\n".join(group) for group in groups if group)
-
-    def _path_setup(self) -> str:
-        origin = self.choices.origin
-        return f"import sys\n\nsys.path.insert(0, {literal(origin.folder)})\n" if origin else ""
+        jitted = (function for function in self.definition.functions if function.kind == "jit")
+        if any(value.kind == "literal" for function in jitted for value in function.names.values()):
+            variables["TRITON_ALLOW_NON_CONSTEXPR_GLOBALS"] = "1"
+        return variables
 
     def _setup(self) -> str:
-        scratch = [_ALLOCATOR] if self.compilation.metadata.get("global_scratch_size") else []
-        lines = [
-            "warn_if_different()",
-            *scratch,
-            f"grid = {literal(self.grid)}",
-            "args_dict = make_arguments()",
-        ]
-        return "\n".join(lines)
-
-
-def _dictionary(opening: str, entries: Mapping[str, str], indent: int) -> str:
-    return wrapped(opening + "{", (f"{key}: {value}" for key, value in entries.items()), "}", indent)
-
-
-def _base64(blob: bytes) -> str:
-    text = base64.b64encode(blob).decode()
-    lines = (text[start : start + LINE_WIDTH] for start in range(0, len(text), LINE_WIDTH))
-    return '"""\n' + "\n".join(lines) + '\n"""'
+        lines = [f"{helper}()" for helper in self.preparations]
+        if self.compilation.metadata.get("global_scratch_size"):
+            lines.append(_ALLOCATOR)
+        return "\n".join([*lines, f"grid = {literal(self.grid)}", "args_dict = make_arguments()"])

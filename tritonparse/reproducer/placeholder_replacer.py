@@ -8,9 +8,9 @@ from typing import Any
 
 from tritonparse.reproducer.ingestion.ndjson import ContextBundle
 from tritonparse.reproducer.literals import file_name, literal
-from tritonparse.reproducer.parts import Choices, Parts, build_parts
+from tritonparse.reproducer.parts import Parts, build_parts
 from tritonparse.reproducer.templates import fill
-from tritonparse.reproducer.types import KernelImportMode
+from tritonparse.reproducer.types import Choices, KernelImportMode
 
 Handler = Callable[..., str]  # (code, context_bundle, **kwargs) -> code
 
@@ -95,13 +95,8 @@ def texts_for(parts: Parts, template_code: str) -> dict[str, str]:
 def _texts(template_code: str, bundle: ContextBundle, kwargs: dict[str, Any]) -> dict[str, str]:
     marks = DefaultPlaceholderReplacer
     from_ir = kwargs.get("kernel_import") == KernelImportMode.OVERRIDE_TTIR
-    parts = kwargs.get("parts") or build_parts(
-        bundle.recording,
-        Choices(
-            KernelImportMode.OVERRIDE_TTIR if from_ir else KernelImportMode.COPY,
-            recorded_arguments=bundle.args,
-        ),
-    )
+    choices = Choices(from_ir, recorded_arguments=bundle.args)
+    parts = kwargs.get("parts") or build_parts(bundle.recording, choices)
     texts = texts_for(parts, template_code)
     context = Path(kwargs.get("temp_json_path") or "context.json")
     texts[marks.JSON_FILE_NAME_PLACEHOLDER] = f"{file_name(context.stem)}{context.suffix}"

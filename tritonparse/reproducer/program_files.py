@@ -5,8 +5,7 @@ from pathlib import Path, PurePosixPath
 
 from tritonparse.reproducer.ingestion.ndjson import is_nested
 from tritonparse.reproducer.literals import is_identifier
-from tritonparse.reproducer.parts import Origin, is_inductor
-from tritonparse.reproducer.types import Recording
+from tritonparse.reproducer.types import Origin, Recording
 from tritonparse.trace.events import SourceText
 
 _MAX_BYTES = 2_000_000
@@ -31,7 +30,7 @@ class ProgramFiles:
     def obstacle(self) -> str | None:
         """Why no script could ever import the kernel."""
         source, kernel = self._source, self._kernel_record()
-        if is_inductor(self._recording):
+        if self._recording.is_inductor:
             return "Inductor generated it"
         if is_nested(source) or "." in str(kernel.get("qualname", "")):
             return "it is defined inside a function or class"

@@ -6,15 +6,14 @@ import math
 import posixpath
 import re
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from tritonparse.capture.definition import is_library, outer_names
 from tritonparse.reproducer.definition import Definition, Function, Value, parse
 from tritonparse.reproducer.dtypes import TRITON_NAMES
-from tritonparse.reproducer.types import MissingSourceError, Recording, ReproducerError
+from tritonparse.reproducer.types import MissingSourceError, ReadFile, Recording, ReproducerError
 from tritonparse.trace.events import SourceText
 
-ReadFile = Callable[[str], str | None]
 UNKNOWN = Value("unknown")
 
 # What these names stand for in nearly every kernel, and in all of Inductor's.
@@ -35,7 +34,6 @@ _MAX_DEPTH = 60
 
 
 def recover_definition(recording: Recording, read_file: ReadFile | None = None) -> Definition:
-    """`read_file` may supply the files that the trace names but does not hold."""
     source = recording.compilation.python_source
     if source is None or not source.code:
         raise MissingSourceError("the trace lacks its Python source")
@@ -48,8 +46,7 @@ def recover_definition(recording: Recording, read_file: ReadFile | None = None) 
     constants = {}
     for name, argument in recording.launch.arguments.items():
         if found := re.fullmatch(r"\w*JITFunction\((?:[\w.]+):(?:[\w.<>]+\.)?(\w+)\)", argument.repr or ""):
-            value = recovery.look_up(source.file_path, found[1])
-            constants[name] = value if value.kind == "function" else Value("unknown", name=found[1])
+            constants[name] = recovery.look_up(source.file_path, found[1])
     return Definition(recovery.functions, constants)
 
 

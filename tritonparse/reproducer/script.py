@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-from tritonparse.reproducer.parts import Choices, build_parts
+from tritonparse.reproducer.parts import build_parts
 from tritonparse.reproducer.placeholder_replacer import texts_for
 from tritonparse.reproducer.templates import fill, load_template
-from tritonparse.reproducer.types import KernelImportMode, Recording, Script
+from tritonparse.reproducer.types import Choices, Recording, Script
 from tritonparse.trace.events import Compilation, Environment, Launch, SourceText
 
 
@@ -26,8 +26,9 @@ def standalone_script(
     Raises `ReproducerError`, saying what is missing, if no working script can be written. If that is a
     `MissingSourceError`, `from_ttir=True` may still work: the script then compiles the recorded TTIR.
     """
-    mode = KernelImportMode.OVERRIDE_TTIR if from_ttir else KernelImportMode.COPY
-    parts = build_parts(Recording(compilation, launch, environment, others), Choices(mode, blobs=blobs or {}))
+    parts = build_parts(
+        Recording(compilation, launch, environment, others), Choices(from_ttir, blobs=blobs or {})
+    )
     text = load_template("example")
     for placeholder, code in texts_for(parts, text).items():
         text = fill(text, placeholder, code)

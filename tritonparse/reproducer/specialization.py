@@ -56,9 +56,6 @@ def launch_options(compilation: Compilation) -> dict[str, Any]:
     }
     if options.get("default_dot_input_precision") == ("ieee" if backend_of(metadata) == "hip" else "tf32"):
         del options["default_dot_input_precision"]
-    # Triton 3.9 warns unless told, as fusion is about to be off by default.
-    if options.get("enable_fp_fusion") and re.match(r"3\.[0-8]\.", str(metadata.get("triton_version"))):
-        del options["enable_fp_fusion"]
     if not _PLAIN_VALUE.fullmatch(str(options.get("ptx_options", ""))):
         del options["ptx_options"]
     # The metadata counts the warps that warp specialisation added; the launch did not.

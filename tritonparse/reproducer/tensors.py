@@ -89,6 +89,10 @@ class Tensors:
     def statements(self) -> list[str]:
         return [line for group in _share_memory(self.all) for line in self._group(group)]
 
+    @property
+    def are_random(self) -> bool:
+        return any(kind not in (RECORDED, ZEROS) for kind in self.contents.values())
+
     def _group(self, group: list[Tensor]) -> list[str]:
         distinct: dict[object, Tensor] = {}
         for tensor in sorted(group, key=self._precedence, reverse=True):

@@ -1,11 +1,15 @@
 """What goes into a reproducer, and what comes out."""
 
 import enum
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 from tritonparse.errors import TraceError
 from tritonparse.trace.events import Compilation, Environment, Launch, SourceText
+from tritonparse.trace.frames import is_generated
+
+ReadFile = Callable[[str], str | None]
 
 
 class KernelImportMode(str, enum.Enum):
@@ -32,6 +36,32 @@ class Recording:
     launch: Launch
     environment: Environment | None = None
     others: Sequence[SourceText] = ()  # the sources of other kernels, which this one may call
+
+    @property
+    def is_inductor(self) -> bool:
+        source = self.compilation.python_source or SourceText()
+        return is_generated(source.file_path) or source.code.startswith("@triton_heuristics.")
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where `default` mode imports a kernel from."""
+
+    folder: str
+    module: str
+
+
+@dataclass(frozen=True)
+class Choices:
+    """How a script is to be written."""
+
+    from_ttir: bool = False
+    origin: Origin | None = None  # without one, the kernel is copied
+    blobs: Mapping[str, bytes | None] = field(default_factory=dict)  # gzipped, or None: beside the script
+    ttir_file: str | None = None  # beside the script; without one, the TTIR is inside it
+    read_file: ReadFile | None = None  # supplies the files that the trace names but does not hold
+    recorded_arguments: Mapping[str, Any] | None = None  # as JSON; asks for all that a template may rely on
+    notes: Sequence[str] = ()  # for the header
 
 
 @dataclass(frozen=True)
