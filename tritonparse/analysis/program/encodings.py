@@ -39,6 +39,11 @@ class Blocked:
         in_a_block = math.prod(map(min, self.size_per_thread, shape))
         return Owner(warp, lane, repeat * in_a_block + register)
 
+    def first_warp(self, shape: tuple[int, ...]) -> list[range]:
+        """Along each axis, where the lanes of the first warp have their first element."""
+        sizes = zip(shape, self.size_per_thread, self.threads_per_warp, strict=True)
+        return [range(0, min(length, size * lanes), size) for length, size, lanes in sizes]
+
     def lane_axis(self, shape: tuple[int, ...]) -> int | None:
         """The axis along which neighbouring elements, and so the first lanes of a warp, lie."""
         return next((axis for axis in self.order if axis < len(shape) and shape[axis] > 1), None)

@@ -1,6 +1,6 @@
 """Whole tiles pass through shared memory, in a loop or repeatedly, only to change hands between warps."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from tritonparse.analysis.blame import blame, user_line
@@ -53,12 +53,16 @@ def _costly(flow: Flow, op: Op) -> _Conversion | None:
         return None
     if not _crosses_warps(program, inputs[0], outputs[0]):
         return None
-    producer = _nearest(op, lambda at: (value.op for value in at.operands if value.op and value.type.shape))
-    consumer = _nearest(op, lambda at: (user for value in at.results for user in program.users(value)))
+
+    def users(at: Op) -> list[Op]:
+        return [user for value in at.results for user in program.users(value)]
+
+    producer, consumer = _nearest(_makers(op), _makers), _nearest(users(op), users)
     kind = _ANCHORS.get(consumer.opcode) if consumer else None
     # The result of a matmul, or a sum that a loop built up, must change hands to be stored.
     if kind in ("store", "atomic") and (flow.dots or producer is None):
         return None
+    consumer = consumer or _nearest(users(op), lambda at: _makers(at) + users(at))  # what it is combined with
     width = 8 if inputs[0].is_pointer else inputs[0].element_bytes
     return _Conversion(op, inputs[0].elements * width, producer, consumer)
 
@@ -81,13 +85,18 @@ def _crosses_warps(program: Program, source: Type, target: Type) -> bool:
     return any(before.owner(index, shape).warp != after.owner(index, shape).warp for index in indexes)
 
 
-def _nearest(start: Op, neighbours: Callable[[Op], Iterable[Op]]) -> Op | None:
-    queue, seen = [start], {start}
+def _makers(op: Op) -> list[Op]:
+    return [value.op for value in op.operands if value.op and value.type.shape]
+
+
+def _nearest(start: list[Op], neighbours: Callable[[Op], list[Op]]) -> Op | None:
+    """The first op that insists on this layout, so with no other conversion on the way."""
+    queue, seen = start[:_SEARCHED_OPS], set(start)
     for op in queue:
         if op.opcode in _ANCHORS:
             return op
-        for other in neighbours(op):
-            if other not in seen and len(seen) < _SEARCHED_OPS:
+        for other in neighbours(op)[:_SEARCHED_OPS] if op.opcode != "ttg.convert_layout" else ():
+            if other not in seen and len(queue) < _SEARCHED_OPS:
                 seen.add(other)
                 queue.append(other)
     return None
@@ -100,7 +109,7 @@ def _finding(subject: Subject, loop: Op | None, found: list[_Conversion]) -> Fin
     is_repeated = loop is not None and (trips is None or trips.most >= _FEWEST_TRIPS)
     if len(found) == 1 and (not is_repeated or _is_transpose(found[0])):
         return None
-    found = sorted(found, key=lambda conversion: -conversion.bytes)
+    found = sorted(found, key=lambda each: (not (each.producer and each.consumer), -each.bytes))
     converted = sum(conversion.bytes for conversion in found)
     if (count := run.count(found[0].op)) and count.total * converted < _LITTLE_WORK:
         return None
@@ -109,14 +118,16 @@ def _finding(subject: Subject, loop: Op | None, found: list[_Conversion]) -> Fin
     is_grave = is_repeated and len(found) > 1 and converted > 2 * moved
     tiles = "a tile" if len(found) == 1 else f"{len(found)} tiles"
     when = "" if not is_repeated else f" in each of {trips} trips" if trips else " in every trip"
-    ends = f"{_name(flow, found[0].producer)} and {_name(flow, found[0].consumer)}"
+    ends = [_name(flow, op) for op in (found[0].producer, found[0].consumer) if op]
+    parties = " and ".join(ends) if len(set(ends)) == 2 else None
+    who = f"{parties[0].upper()}{parties[1:]}" if parties else "Two operations"
     return Finding(
         RULE,
         "warning" if is_grave else "note",
         f"passes {tiles} ({size(converted)}) through shared memory{when}, only to change the layout",
-        _advice(subject, ends, is_repeated),
+        _advice(subject, parties, is_repeated),
         **blame(subject, [each.op.location or (each.consumer or each.op).location for each in found]),
-        details=f"{ends[0].upper()}{ends[1:]} spread the tile over the warps in different ways. "
+        details=f"{who} spread the tile over the warps in different ways. "
         "Each conversion writes it to shared memory, waits for all warps and reads it back.",
         evidence=tuple(Evidence("ttgir", each.op.line, f"converts {size(each.bytes)}") for each in found[:4]),
         cost=1.3 if is_grave else 1.1 if is_repeated else 1.0,
@@ -128,16 +139,17 @@ def _is_transpose(conversion: _Conversion) -> bool:
     return [op and _ANCHORS[op.opcode] for op in ends] == ["load", "store"]
 
 
-def _name(flow: Flow, op: Op | None) -> str:
-    if op is None:
-        return "a value that a loop or a branch carries"
+def _name(flow: Flow, op: Op) -> str:
     tensor = next((flow.tensor_name(access) for access in flow.accesses if access.op is op), None)
     line = f" at line {at.line}" if (at := user_line(op.location)) else ""
     return f"the {_ANCHORS[op.opcode]}{f' of `{tensor}`' if tensor else ''}{line}"
 
 
-def _advice(subject: Subject, ends: str, is_repeated: bool) -> str:
+def _advice(subject: Subject, parties: str | None, is_repeated: bool) -> str:
     if subject.variant.is_inductor:
         return "The op's tensors are contiguous along different axes: give them one memory layout if you can."
+    if parties is None:
+        where = "out of the loop" if is_repeated else "to one place"
+        return f"Keep the tile in one orientation: move transposes and reshapes {where}."
     hoist = ", or transpose once outside the loop" * is_repeated
-    return f"Let {ends} run along the same axis, by storing their tensors in the same order{hoist}."
+    return f"Let {parties} run along the same axis{hoist}."

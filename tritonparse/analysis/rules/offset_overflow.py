@@ -126,7 +126,10 @@ def _arguments(run: Run, term: Term) -> list[tuple[int, int]]:
 
 def _where(point: Box) -> str:
     programs = {variable.value[1]: at for variable, (at, _) in point.items() if variable.value[0] == PROGRAM}
-    place = ", ".join(str(programs.get(axis, 0)) for axis in range(max(programs, default=0) + 1))
+    if not programs:
+        trips = [at for variable, (at, _) in point.items() if variable.value[0] == TRIP]
+        return f"from trip {trips[0]} on" if trips else "in every program"
+    place = ", ".join(str(programs.get(axis, 0)) for axis in range(max(programs) + 1))
     return f"from program {f'({place})' if ',' in place else place} on"
 
 

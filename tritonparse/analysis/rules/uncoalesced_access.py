@@ -1,5 +1,7 @@
 """Neighbouring lanes touch addresses so far apart that each takes a memory sector of its own."""
 
+import itertools
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -7,7 +9,6 @@ from tritonparse.analysis.blame import blame
 from tritonparse.analysis.finding import Evidence, Finding, NotChecked
 from tritonparse.analysis.program import Access, Flow, Run, Term, read_blocked, shapes_to_judge, ttgir
 from tritonparse.analysis.program.arguments import distinct_bytes
-from tritonparse.analysis.program.ranges import is_bounded
 from tritonparse.analysis.program.terms import walk
 from tritonparse.analysis.roofline import estimate_work
 from tritonparse.analysis.subject import Subject
@@ -79,17 +80,27 @@ def _measure(run: Run, access: Access, axes: list[int]) -> _Strided | None:
 
 
 def _lanes_share_sectors(run: Run, access: Access, axis: int) -> bool:
-    """An address that wraps around soon, such as `i % 2 * n + i // 2`, comes back to the same sectors."""
+    """They may if a warp also spans other axes, or if the address soon wraps, as in `i % 2 * n + i // 2`."""
+    shape = access.tile.shape
+    layout = read_blocked(run.flow.program, access.tile.layout)
+    if layout and len(layout.order) == len(shape):
+        spans = layout.first_warp(shape)
+    else:
+        spans = [range(min(length, _LANES) if at == axis else 1) for at, length in enumerate(shape)]
+    is_one_line = math.prod(map(len, spans)) == len(spans[axis])
     parts = walk(access.address, into=lambda term: access.axes[axis] in term.variables)
-    if all(term.kind not in ("rem", "and") or run.ranges.of(term.operands[1])[0] >= _LANES for term in parts):
+    periods = (run.ranges.of(term.operands[1])[0] for term in parts if term.kind in ("rem", "and"))
+    if is_one_line and all(period >= _LANES for period in periods):
         return False
     evaluate = run.ranges.within(access.address)
     origin = dict.fromkeys(access.address.variables, (0, 0))
-    lanes = min(access.tile.shape[axis], _LANES)
-    addresses = [evaluate(origin | {access.axes[axis]: (lane, lane)})[0] for lane in range(lanes)]
-    if not all(is_bounded(address) and address[0] == address[1] for address in addresses):
-        return False
-    return 2 * len({low * access.tile.element_bytes // SECTOR for low, _ in addresses}) <= lanes
+    addresses = set()
+    for index in itertools.islice(itertools.product(*spans), _LANES):
+        lane = {variable: (at, at) for variable, at in zip(access.axes, index, strict=True)}
+        addresses.add(evaluate(origin | lane)[0])
+    if any(low != high for low, high in addresses):
+        return not is_one_line
+    return 2 * len({low * access.tile.element_bytes // SECTOR for low, _ in addresses}) <= len(addresses)
 
 
 def _finding(subject: Subject, shape: LaunchShape | None, group: list[_Strided]) -> Finding | None:

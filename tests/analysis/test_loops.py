@@ -1,0 +1,91 @@
+import pickle
+
+import pytest
+
+from tests.analysis import flow_kernels as kernels
+from tests.analysis.compiling import AMPERE, BLACKWELL, HOPPER, MI300, MI350, Tensor, line_of
+from tritonparse.analysis.loops import loop_schedules, loops
+
+
+triton = pytest.importorskip("triton")
+tl = triton.language
+pytestmark = pytest.mark.triton
+
+
+def kinds(steps):
+    return sorted(step.kind for step in steps)
+
+
+@pytest.mark.parametrize("target", [AMPERE, HOPPER, BLACKWELL, MI300, MI350])
+def test_three_stages_are_three_trips_under_way(target):
+    (loop,) = loops(kernels.compile_matmul(target))
+    assert loop.source.line == line_of(kernels.matmul, "for _")
+    assert loop.trips == (32, 32, 32)
+    assert loop.depth == 3
+    assert set(kinds(loop.body)) == {"dot", "load"}  # Ampere splits the dot in two
+    assert {(step.tensor, step.ahead) for step in loop.body if step.kind == "load"} == {("a", 2), ("b", 2)}
+    assert kinds(loop.prologue).count("load") >= 4
+    assert pickle.loads(pickle.dumps(loop)) == loop
+
+
+def test_hopper_copies_into_three_buffers():
+    (loop,) = loops(kernels.compile_matmul(HOPPER))
+    assert (loop.mechanism, loop.buffers, loop.epilogue) == ("async copies", 3, ())
+
+
+def test_amd_prefetches_through_registers_and_ends_with_dots():
+    (loop,) = loops(kernels.compile_matmul(MI300))
+    assert loop.mechanism == "registers"
+    assert kinds(loop.epilogue) == ["dot", "dot"]
+
+
+@pytest.mark.parametrize("target", [HOPPER, MI300])
+def test_one_stage_is_no_pipeline(target):
+    (loop,) = loops(kernels.compile_matmul(target, num_stages=1))
+    assert (loop.depth, loop.buffers, loop.mechanism, loop.prologue) == (1, 0, None, ())
+
+
+def test_tma():
+    (loop,) = loops(kernels.compile_descriptor_matmul())
+    assert (loop.mechanism, loop.depth, loop.trips.most) == ("TMA", 3, 16)
+
+
+def test_trips_of_causal_attention_follow_the_program():
+    (loop,) = loops(kernels.compile_causal_attention())
+    assert loop.trips == (2, 32, 17)
+    assert str(loop.trips) == "2 to 32"
+    assert "q" not in {step.tensor for step in loop.prologue}
+
+
+def test_trips_are_unknown_without_a_launch():
+    (loop,) = loops(kernels.compile_matmul(grid=None))
+    assert loop.trips is None
+    assert loop.depth == 3
+
+
+@triton.jit
+def persistent(a, b, out, tiles):
+    at = tl.arange(0, 32)[:, None] * 32 + tl.arange(0, 32)[None, :]
+    for tile in range(tl.program_id(0), tiles, tl.num_programs(0)):
+        total = tl.zeros((32, 32), tl.float32)
+        for k in range(8):
+            total = tl.dot(tl.load(a + (tile * 8 + k) * 1024 + at), tl.load(b + k * 1024 + at), total)
+        tl.store(out + tile * 1024 + at, total)
+
+
+def test_an_inner_loops_prologue_is_not_the_outer_loops_body():
+    tensors = dict.fromkeys(("a", "b", "out"), Tensor(1 << 23, dtype="fp16"))
+    outer, inner = loops(kernels.compiled(persistent, grid=(132,), **tensors, tiles=1000, num_stages=3))
+    assert (outer.nesting, outer.depth, kinds(outer.body), outer.trips[:2]) == (0, 1, ["store"], (7, 8))
+    assert (inner.nesting, inner.depth, len(inner.prologue)) == (1, 3, 4)
+
+
+def test_schedules_quote_the_source():
+    loads = ["x = tl.load(left)", "y = tl.load(right)"]
+    assert loop_schedules(kernels.compile_matmul()) == [
+        {"prologue": loads * 2, "loop_body": ["total = tl.dot(x, y, total)", *loads], "epilogue": []}
+    ]
+
+
+def test_a_kernel_without_loops():
+    assert loop_schedules(kernels.compile_strided_copy()) == []
