@@ -6,7 +6,6 @@ from tests.analysis import flow_kernels as kernels
 from tests.analysis.compiling import AMPERE, BLACKWELL, HOPPER, MI300, MI350, Tensor, line_of
 from tritonparse.analysis.loops import loop_schedules, loops
 
-
 triton = pytest.importorskip("triton")
 tl = triton.language
 pytestmark = pytest.mark.triton

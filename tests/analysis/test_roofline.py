@@ -9,7 +9,6 @@ from tritonparse.analysis.roofline import estimate_work
 from tritonparse.analysis.subject import Subject
 from tritonparse.trace import open_trace
 
-
 triton = pytest.importorskip("triton")
 tl = triton.language
 pytestmark = pytest.mark.triton

@@ -7,7 +7,6 @@ from tritonparse.analysis.program import Value, main_shape, ttgir, ttir
 from tritonparse.analysis.program.arguments import match_arguments
 from tritonparse.trace import Argument
 
-
 triton = pytest.importorskip("triton")
 tl = triton.language
 pytestmark = pytest.mark.triton

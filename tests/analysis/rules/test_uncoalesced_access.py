@@ -4,7 +4,6 @@ from tests.analysis import flow_kernels as kernels
 from tests.analysis.compiling import BOTH_VENDORS, Tensor, findings, line_of
 from tritonparse.analysis.finding import NotChecked
 
-
 triton = pytest.importorskip("triton")
 tl = triton.language
 pytestmark = pytest.mark.triton
