@@ -66,7 +66,7 @@ MADE_UP = {
         *tuning(1, "ab", "a", size=2, compiled=False),
         *tuning(2, "ab", "a", size=3, compiled=False),
         *tuning(3, "c", "c", name="j"),
-        *tuning(4, "de", "d", name="cached", compiled=False),
+        *tuning(4, "d", "d", name="cached", compiled=False),
         launch("c", "j", stack(5, "run")),
     ],
 }

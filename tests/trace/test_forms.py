@@ -22,6 +22,7 @@ from hypothesis import strategies as st
 from tests.trace.packing import DATA, EVENTS, LINES, NAME, read, tarred, write, zipped
 from tritonparse.cli import main
 from tritonparse.errors import TraceError
+from tritonparse.trace.reflow import one_event_a_line
 
 TEXT = DATA.decode()
 ARRAY = json.dumps(EVENTS, indent=2).encode()
@@ -134,6 +135,14 @@ def test_damage_costs_only_what_it_hit_and_is_named_once(form, tmp_path):
     assert events == [EVENTS[index] for index in whole]
     assert len(warnings) == 1
     assert warnings[0].startswith(NAME + warning)
+
+
+@given(st.integers(1, 60), st.sampled_from([None, 2]))
+def test_an_array_is_split_wherever_chunks_end(size, indent):
+    events = [{"event_type": "x", "a": [float("nan"), -float("inf"), -1.5e-9, None, '},{"\\é']}] * 3
+    text = json.dumps(events, indent=indent).encode()
+    lines = b"".join(one_event_a_line((text[at : at + size] for at in range(0, len(text), size)), "name"))
+    assert json.dumps([json.loads(line) for line in lines.splitlines() if line]) == json.dumps(events)
 
 
 def test_an_array_is_read_on_after_a_damaged_event(tmp_path):

@@ -62,13 +62,19 @@ def test_a_bomb_is_refused_in_little_memory(compress, tmp_path, monkeypatch):
         tracemalloc.stop()
 
 
+def test_countless_empty_members_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setenv(limits.UNPACKED_VARIABLE, "60")
+    with pytest.raises(TraceError, match="unpacks to more than 60 MB"):
+        read(write(tmp_path, {NAME: gzip.compress(gzip.compress(b"") * 100_000)}))
+
+
 def test_a_large_trace_that_shrinks_as_real_ones_do_is_read(tmp_path, monkeypatch):
     monkeypatch.setenv(limits.UNPACKED_VARIABLE, "1")
     assert len(read(write(tmp_path, {NAME: gzip.compress(DATA) * 30})).events) == 30 * len(EVENTS)
 
 
-def test_millions_of_lines_without_an_event_are_refused(tmp_path):
-    with pytest.raises(TraceError, match="1,000,000 lines without an event"):
+def test_endless_lines_without_an_event_are_refused(tmp_path):
+    with pytest.raises(TraceError, match="200,000 lines without an event"):
         read(write(tmp_path, {NAME: gzip.compress(DATA + b"\n" * (9 * MIB))}))
 
 

@@ -9,11 +9,12 @@ MIB = 1 << 20
 LINE_BYTES = 256 * MIB  # not counting the source maps of a parsed file
 JSON_DEPTH = 200
 PACKING_DEPTH = 8  # archives and compressions inside one another
-LINES_WITHOUT_EVENT = 1_000_000  # in a row, in a file that has to be unpacked
+LINES_WITHOUT_EVENT = 200_000  # in a row, in a file that has to be unpacked
 
 # Real traces shrink up to 100 times. A fixed size alone would either refuse them or take minutes to reach.
 UNPACKED_BYTES = 1024 * MIB
 UNPACKED_RATIO = 500
+MEMBER_COST = 8192  # starting on a gzip member or the like takes as long as unpacking this many bytes
 UNPACKED_VARIABLE = "TRITONPARSE_MAX_UNPACKED_MB"
 
 

@@ -1,7 +1,6 @@
 """Copying a trace into the one form that the readers take: UTF-8, one event a line, no source maps."""
 
 import codecs
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,13 +11,7 @@ from tritonparse.trace import limits
 from tritonparse.trace.reflow import is_spread, one_event_a_line
 from tritonparse.trace.sniff import EVENT_KEY, HEAD_BYTES, find_encoding
 from tritonparse.trace.streams import CutError, DamageError, Stream
-
-# Within a JSON string these quotes would be escaped, so the keys cannot be mistaken.
-_MAPS_START = re.compile(rb'"source_mappings": {0,9}\{(?! {0,9}"type")')  # not a kernel's argument
-_OCCURRENCE_ID = re.compile(rb'"occurrence_id": {0,9}\d')
-_MAPS_TOKEN = re.compile(rb'[{}"\n]|\\[^\n]?')
-_NOT_TOKENS = b"0123456789,"  # nearly all of a source map, and never escaped
-_OVERLAP = 32
+from tritonparse.trace.stripping import MapStripper, shows_parsing
 
 
 @dataclass(frozen=True)
@@ -46,13 +39,13 @@ def is_plain_raw(path: Path, head: bytes) -> bool:
         return False
     with path.open("rb") as file:
         start = file.read(len(head)) + file.readline(limits.LINE_BYTES // 4)
-    return not (_MAPS_START.search(start) or _OCCURRENCE_ID.search(start))
+    return not shows_parsing(start)
 
 
 def write_copy(content: Stream, copy: Path, name: str) -> Copy:
     """Write what is whole of `content`. A cut last line stays, to be reported as any damaged line is."""
     chunks = one_event_a_line(content, name) if is_spread(content.peek(HEAD_BYTES)) else iter(content)
-    maps, lines = _MapStripper(), _LineCounter(name)
+    maps, lines = MapStripper(), _LineCounter(name)
     with copy.open("w+b") as file:
         try:
             for chunk in maps.strip(chunks):
@@ -111,62 +104,3 @@ class _LineCounter:
                 f"{self._name}, line {self._last_event}: followed by more than the limit of "
                 f"{limits.LINES_WITHOUT_EVENT:,} lines without an event"
             )
-
-
-class _MapStripper:
-    """Empties `source_mappings`, which can be a hundred times the rest, without ever holding one."""
-
-    def __init__(self) -> None:
-        self.parsed = False
-        self._depth = 0  # of braces; above 0 within a source map
-        self._quoted = False
-        self._held = b""
-
-    def strip(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
-        try:
-            for chunk in chunks:
-                yield from self._strip(self._held + chunk)
-        except DamageError:
-            yield b"" if self._depth else self._held
-            raise
-        yield b"" if self._depth else self._held
-
-    def _strip(self, data: bytes) -> Iterator[bytes]:
-        while True:
-            if self._depth:
-                end = self._skip_map(data)
-                if end is None:
-                    return
-                data = data[end:]
-            start = _MAPS_START.search(data)
-            self.parsed = bool(self.parsed or start or _OCCURRENCE_ID.search(data))
-            if start is None:
-                yield data[:-_OVERLAP]
-                self._held = data[-_OVERLAP:]
-                return
-            yield data[: start.end()]
-            data, self._depth, self._quoted = data[start.end() :], 1, False
-
-    def _skip_map(self, data: bytes) -> int | None:
-        """Where the map ends. Most chunks hold no end, which shows quickly once the numbers are gone."""
-        state = self._depth, self._quoted
-        if self._find_end(data.translate(None, _NOT_TOKENS)) is None:
-            return None
-        self._depth, self._quoted = state
-        return self._find_end(data)
-
-    def _find_end(self, data: bytes) -> int | None:
-        self._held = b""
-        for match in _MAPS_TOKEN.finditer(data):
-            token = match[0]
-            if token == b'"':
-                self._quoted = not self._quoted
-            elif token == b"\\" and match.end() == len(data):
-                self._held = token  # it escapes the first byte of the next chunk
-            elif token == b"\n":
-                self._depth = 0
-            elif token in (b"{", b"}") and not self._quoted:
-                self._depth += 1 if token == b"{" else -1
-            if not self._depth:
-                return match.start()
-        return None

@@ -1,19 +1,21 @@
 """Turning a JSON array of events, or pretty-printed events, into one event a line."""
 
-import codecs
-import json
 import re
 from collections.abc import Iterable, Iterator
+
+import msgspec
 
 from tritonparse.trace import limits
 from tritonparse.trace.streams import DamageError
 
 _FIRST_JSON = re.compile(
-    rb"^[ \t]{0,99}(?:(?P<spread>\[\s{0,99}[\[{]|\{[ \t]{0,99}\n)|\{[ \t]{0,99}\")", re.M
+    rb"^[ \t]{0,99}(?:(?P<spread>\[\s{0,99}[\[{]|\{[ \t]{0,99}\n)|\{[ \t]{0,99}\")", re.MULTILINE
 )
-_BETWEEN_EVENTS = re.compile(r"[\s,\[\]]*")
-_EVENT_START = re.compile(r'\{\s{0,99}"event_type"|(?<=\n)\{|(?<=\n  )\{')
-_LONGEST_TOKEN = 32  # an error this near the end of what has been read may vanish with the next chunk
+_BETWEEN_EVENTS = re.compile(rb"[\s,\[\]]*")
+_EVENT_START = re.compile(rb'\{(?:\s{0,99}"event_type"|(?<=\n\{)|(?<=\n  \{))')
+# msgspec passes over a value without building it, and says where the next begins only in its complaint.
+_pass_value = msgspec.json.Decoder(msgspec.Raw).decode
+_NEXT_VALUE = re.compile(r"trailing characters \(byte (\d+)\)")
 
 
 def is_spread(head: bytes) -> bool:
@@ -29,7 +31,7 @@ def one_event_a_line(chunks: Iterable[bytes], name: str) -> Iterator[bytes]:
     while text.skip_punctuation(name):
         line = text.line
         event = text.take_value(f"{name}, line {line}")
-        yield b"\n" * (line - written) + event.replace("\n", "").encode(errors="surrogateescape")
+        yield b"\n" * (line - written) + event.replace(b"\n", b"").rstrip(b", ")
         written = max(line, written) + 1
         if not text.is_spent:
             yield b"\n"
@@ -41,11 +43,11 @@ class _Text:
     """A window on the text that grows until it holds a whole value."""
 
     def __init__(self, chunks: Iterable[bytes]):
-        self._chunks = codecs.iterdecode(chunks, "utf-8", "surrogateescape")
-        self._text = ""
+        self._chunks = iter(chunks)
+        self._text = b""
+        self._strict = b""  # the same, with numbers of equal length for Python's NaN and Infinity
         self._position = 0
         self._ended = False
-        self._decoder = json.JSONDecoder(strict=False, parse_int=len, parse_float=len)  # values are not kept
         self.line = 1
         self.damage: DamageError | None = None
 
@@ -60,46 +62,46 @@ class _Text:
             between = _BETWEEN_EVENTS.match(self._text, self._position)
             assert between is not None
             line = self.line
-            skipped = self._take(between.end())
-            depth += skipped.count("[")
+            depth += self._take(between.end()).count(b"[")
             if depth > limits.JSON_DEPTH:
                 raise limits.nested_too_deeply(f"{name}, line {line}")
             if self._position < len(self._text) or not self._read_more():
                 return not self.is_spent
 
-    def take_value(self, where: str) -> str:
+    def take_value(self, where: str) -> bytes:
         """The next value, or, if it is damaged, all up to the next event."""
-        while True:
-            end = self._value_end(where)
-            if end is not None:
-                return self._take(end)
+        while (end := self._value_end(where)) is None:
             if len(self._text) - self._position > limits.LINE_BYTES:
                 raise limits.line_too_long(where)
             self._read_more()
+        return self._take(end)
 
     def _value_end(self, where: str) -> int | None:
-        text, start = self._text, self._position
-        if text[start] == "{":
+        start = self._position
+        if self._text.startswith(b"{", start):
             try:
-                return self._decoder.raw_decode(text, start)[1]
+                _pass_value(memoryview(self._strict)[start:])
+                return len(self._text)
             except RecursionError:
                 raise limits.nested_too_deeply(where) from None
-            except json.JSONDecodeError as error:
-                unfinished = error.msg.startswith("Unterminated") or len(text) - error.pos < _LONGEST_TOKEN
-                if unfinished and not self._ended:
+            except msgspec.DecodeError as error:
+                if following := _NEXT_VALUE.search(str(error)):
+                    return self._text.rindex(b"}", start, start + int(following[1])) + 1
+                if "truncated" in str(error) and not self._ended:
                     return None
-        following = _EVENT_START.search(text, start + 1)
-        return following.start() if following else len(text) if self._ended else None
+        event = _EVENT_START.search(self._text, start + 1)
+        return event.start() if event else len(self._text) if self._ended else None
 
-    def _take(self, end: int) -> str:
+    def _take(self, end: int) -> bytes:
         taken = self._text[self._position : end]
         self._position = end
-        self.line += taken.count("\n")
+        self.line += taken.count(b"\n")
         return taken
 
     def _read_more(self) -> bool:
-        """At least doubles the window, so that a long value is not decoded too many times."""
+        """At least doubles the window, so that a long value is not passed over too many times."""
         parts = [self._text[self._position :]]
+        self._text = self._strict = b""
         wanted = min(len(parts[0]), limits.LINE_BYTES - len(parts[0]))
         while not self._ended and (wanted >= 0 or len(parts) == 1):
             try:
@@ -109,5 +111,6 @@ class _Text:
                 self._ended = True
             except DamageError as error:
                 self._ended, self.damage = True, error
-        self._text, self._position = "".join(parts), 0
+        self._text, self._position = b"".join(parts), 0
+        self._strict = self._text.replace(b"NaN", b"100").replace(b"Infinity", b"10000000")
         return len(parts) > 1

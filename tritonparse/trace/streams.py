@@ -10,7 +10,7 @@ from typing import Any
 import zstandard
 from zlib_ng import zlib_ng as zlib
 
-from tritonparse.trace.limits import MIB, Budget
+from tritonparse.trace.limits import MEMBER_COST, MIB, Budget
 
 CHUNK_BYTES = MIB
 _LOST_LINE = b"?\n"  # ends the line that damage has hit, so that it is reported and the next one is whole
@@ -97,12 +97,13 @@ def charged(chunks: Iterable[bytes], budget: Budget, name: str) -> Iterator[byte
         yield chunk
 
 
-def decompress(packed: Stream, codec: Codec) -> Iterator[bytes]:
+def decompress(packed: Stream, codec: Codec, budget: Budget, name: str) -> Iterator[bytes]:
     """Every member in turn. Tracers write a member for each line, so reading resumes after a damaged one."""
     damage = None
     while _skip_to_member(packed, codec):
+        budget.spend(MEMBER_COST, name)
         try:
-            for chunk in inflate_member(packed, codec):
+            for chunk in charged(inflate_member(packed, codec), budget, name):
                 yield _LOST_LINE + chunk if damage else chunk
                 damage = None
             following = packed.peek(_MAGIC_BYTES)

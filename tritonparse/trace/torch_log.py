@@ -16,7 +16,7 @@ from tritonparse.trace.events import CompileId, InductorGraph, KernelOrigin
 from tritonparse.trace.found import TraceFile
 from tritonparse.trace.origins import kernel_origins
 from tritonparse.trace.plain import as_utf8
-from tritonparse.trace.streams import DamageError, Stream, charged, decompress, find_codec
+from tritonparse.trace.streams import DamageError, Stream, decompress, find_codec
 
 _OUTPUT_CODE, _POST_GRAD, _RECOMPILE = "inductor_output_code", "inductor_post_grad_graph", "recompile_reasons"
 _WANTED = re.compile(f'"({_OUTPUT_CODE}|{_POST_GRAD}|{_RECOMPILE})"'.encode())
@@ -130,7 +130,7 @@ def _lines(path: Path, name: str) -> Iterator[bytes]:
         if codec := find_codec(content.peek(16)):
             budget = limits.Budget()
             budget.read = path.stat().st_size
-            content = Stream(charged(decompress(content, codec), budget, name))
+            content = Stream(decompress(content, codec, budget, name))
         unfinished = bytearray()
         for chunk in as_utf8(content):
             first, *others = chunk.split(b"\n")

@@ -79,7 +79,7 @@ class Unpacker:
         if archives.is_tar(head):
             self._add_members(archives.tar_members(content), inner)
         elif codec := find_codec(head):
-            self._add(Stream(charged(decompress(content, codec), self._budget, origin.name)), inner)
+            self._add(Stream(decompress(content, codec, self._budget, origin.name)), inner)
         elif archives.is_zip(head):
             with self._on_disk(content, origin) as path:
                 self._add_members(archives.zip_members(path, self._budget, origin.name), inner)
