@@ -214,6 +214,13 @@
     });
   }
 
+  // On file:// a browser opens a link that it was asked to download, unless the text is handed to it.
+  for (const script of document.querySelectorAll("#reproducers .script")) {
+    const link = script.closest(".card").querySelector("a[download]");
+    link.download = link.getAttribute("href");
+    link.addEventListener("click", () => (link.href = URL.createObjectURL(new Blob([script.textContent]))), { once: true });
+  }
+
   addEventListener("hashchange", followAddress);
   addEventListener("load", followAddress);
 }

@@ -37,7 +37,7 @@ document.documentElement.classList.remove("plain");
     const name = input.dataset.table;
     const bodies = document.querySelectorAll(`:is(#${name}, .${name}) tbody`);
     const nothing = Object.assign(document.createElement("p"), { className: "aside", hidden: true });
-    nothing.textContent = "Nothing matches the filter.";
+    nothing.textContent = `No ${name.split("-")[0]} matches the filter.`;
     input.parentNode.after(nothing);
     input.addEventListener("input", () => {
       const words = input.value.toLowerCase().split(/\s+/);
@@ -49,6 +49,8 @@ document.documentElement.classList.remove("plain");
           row.hidden = !words.every((word) => text.includes(word));
         }
         body.hidden = rows.every((row) => row.hidden);
+        const fold = body.closest("details");
+        if (fold) Object.assign(fold, { hidden: body.hidden, open: Boolean(input.value) });
       }
       nothing.hidden = [...bodies].some((body) => !body.hidden);
     });

@@ -32,7 +32,8 @@ def is_lit(line):
 def is_in_view(line):
     return line.evaluate(
         """line => {
-            const own = line.getBoundingClientRect(), frame = line.closest(".listing").getBoundingClientRect();
+            const own = line.getBoundingClientRect();
+            const frame = line.closest(".listing").getBoundingClientRect();
             return own.top >= frame.top && own.bottom <= Math.min(frame.bottom, innerHeight);
         }"""
     )
@@ -114,11 +115,22 @@ def test_the_index_sorts_and_filters(visit, pages):
     assert names.all_inner_texts() == ["row_softmax"]
 
 
-def test_a_stage_downloads_untouched(visit, pages):
+def test_a_stage_is_one_click_from_its_untouched_text(visit, pages):
     page = visit(pages["vector_add"])
+    pane(page, "ttgir").locator(".download").click()  # on file://, Chromium opens what it would download
+    page.wait_for_url("**/*.ttgir")
+    assert page.text_content("pre") == recorded()[0]["payload"]["file_content"]["vector_add.ttgir"]
+
+
+def test_a_reproducer_can_be_viewed_and_downloaded(visit, pages):
+    page = visit(pages["vector_add"])
+    card = page.locator("#reproducers .card").first
+    card.locator("summary").click()
+    assert "def vector_add(" in card.locator("pre").inner_text()
     with page.expect_download() as download:
-        pane(page, "ttgir").locator(".download").click()
-    assert download.value.path().read_text() == recorded()[0]["payload"]["file_content"]["vector_add.ttgir"]
+        card.locator(".button").click()
+    saved = pages["vector_add"].with_name(download.value.suggested_filename)
+    assert download.value.path().read_bytes() == saved.read_bytes()
 
 
 def test_hostile_and_long_names_stay_text_and_fit_the_page(visit, tmp_path):
@@ -137,3 +149,15 @@ def test_hostile_and_long_names_stay_text_and_fit_the_page(visit, tmp_path):
         assert page.locator("img").count() == 0
         assert "{{7*7}}" in page.title()
         assert page.evaluate("document.documentElement.scrollWidth") <= 1280
+
+
+@pytest.mark.parametrize(
+    ("query", "stage"), [("hgmma", "#sass-"), ("tl.sum", "#L24"), ("kernels.py:52", "#L52")]
+)
+def test_the_index_finds_an_op_or_a_source_line(visit, pages, query, stage):
+    page = visit(pages["index"])
+    page.keyboard.press("/")
+    page.keyboard.type(query)
+    page.locator("#found a").first.click()
+    page.wait_for_selector(".chosen")
+    assert stage in page.url

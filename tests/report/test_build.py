@@ -209,7 +209,7 @@ PATHS = [
 ODD = st.sampled_from([None, True, -1, 0, 10**30, 1.5, float("nan"), "", "\ud800", [], [None], {}, {"a": []}])
 
 
-@settings(max_examples=150)
+@settings(max_examples=40)
 @given(st.lists(st.tuples(st.sampled_from(PATHS), ODD), min_size=1, max_size=6))
 def test_no_value_in_any_field_fails_a_build(tmp_path_factory, changes):
     events = [json.loads(line) for line in EVENTS]

@@ -36,8 +36,15 @@ class Origin:
     kind: str | None
     aten_ops: tuple[str, ...]
     source_nodes: tuple[str, ...]
-    model_lines: tuple[Frame, ...]
-    from_graph: bool  # False: the model lines are only the innermost frames of its launches
+    model_lines: tuple[Frame, ...]  # all that were fused into it, from the graph
+    launched_from: tuple[Frame, ...]  # the model's innermost frame on each launch's stack
+
+    @property
+    def main_line(self) -> Frame | None:
+        """The line that Inductor files the kernel under, where a stack shows it; else the first."""
+        fused = {(line.filename, line.line) for line in self.model_lines}
+        launched = [f for f in self.launched_from if not fused or (f.filename, f.line) in fused]
+        return next(iter([*launched, *self.model_lines]), None)
 
 
 class Origins:
@@ -100,8 +107,8 @@ def _join(
         kind,
         kernel.aten_ops,
         kernel.source_nodes,
-        kernel.model_lines or tuple(called_from),
-        from_graph=bool(kernel.model_lines),
+        kernel.model_lines,
+        tuple(called_from),
     )
 
 

@@ -53,6 +53,7 @@ _OPTIONS = [
     click.option(
         "--torch-trace-dir", metavar="DIR", help="PyTorch's TORCH_TRACE logs.  [default: beside the trace]"
     ),
+    click.option("--notes", metavar="FILE.md", help="Your own words, in Markdown, for the index."),
     click.option("--profile", metavar="FILE", multiple=True, help="A torch.profiler trace, for GPU times."),
     click.option(
         "--assemble", is_flag=True, help="Run ptxas for the registers and spills that a trace lacks."

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from markupsafe import Markup
+
 from tritonparse.analysis.assemble import require_ptxas
 from tritonparse.analysis.facts import AnalysisOptions
 from tritonparse.analysis.procedure_checks.definitions import load_procedures
@@ -15,6 +17,8 @@ from tritonparse.report.destination import check_destination, staged_report, wri
 from tritonparse.report.entries import KernelEntry
 from tritonparse.report.facts_file import describe_report, to_json
 from tritonparse.report.index_page import render_index
+from tritonparse.report.kernel_page import render_kernel
+from tritonparse.report.notes import Notes, read_notes
 from tritonparse.report.overview import survey
 from tritonparse.report.second_pass import write_kernels
 from tritonparse.report.site import Site
@@ -57,6 +61,7 @@ def build_report(
     assemble: bool = False,
     procedure_checks: PathLike | None = None,
     blobs: int = 0,
+    notes: PathLike | None = None,
     executor: Executor | None = None,
     progress: bool = True,
 ) -> Report:
@@ -69,6 +74,7 @@ def build_report(
     given = [Path(sources)] if isinstance(sources, str | os.PathLike) else [Path(s) for s in sources]
     out = Path(out)
     check_destination(out, overwrite)
+    notes_file = read_notes(notes) if notes else None
     if assemble:
         require_ptxas()
     options = AnalysisOptions(assemble, load_procedures(procedure_checks) if procedure_checks else None)
@@ -79,7 +85,9 @@ def build_report(
         reasons, timing = read_companions(trace, torch_trace_dir, profile)
         # The workers again, so that after a failure they stop before their folder is removed.
         with staged_report(out) as folder, workers:
-            site = Site(folder, title or _default_title(given), trace, options, reasons, timing, blobs)
+            site = Site(
+                folder, title or _default_title(given), trace, options, reasons, timing, blobs, notes_file
+            )
             return _write_front(site, list(write_kernels(site, workers)), out / "index.html")
 
 
@@ -91,6 +99,7 @@ def _default_title(sources: list[Path]) -> str:
 
 def _write_front(site: Site, kernels: list[KernelEntry], index: Path) -> Report:
     results = [entry.result for kernel in kernels for entry in kernel.variants.values()]
+    notes = _add_notes(site, kernels)
     warnings = [*site.trace.warnings, *_variant_warnings(kernels)]
     overview, concerns = survey(site.trace), rank_concerns(kernels)
     facts = describe_report(site.title, kernels, warnings)
@@ -98,11 +107,23 @@ def _write_front(site: Site, kernels: list[KernelEntry], index: Path) -> Report:
         max((result.linked_lines for result in results), default=0),
         max((len(result.stages) for result in results), default=0),
     )
-    write_text(site.root / "index.html", render_index(site, kernels, overview, concerns, warnings))
+    write_text(site.root / "index.html", render_index(site, kernels, overview, concerns, warnings, notes))
     write_text(site.root / "style.css", stylesheet)
     write_text(site.root / "report.json", to_json(facts))
     write_text(site.root / "summary.md", write_markdown(site.title, overview, kernels, concerns, warnings))
     return Report(index, warnings, facts, write_digest(overview, concerns))
+
+
+def _add_notes(site: Site, kernels: list[KernelEntry]) -> Markup | None:
+    """The index's notes. A link can lead to any variant, so kernels' pages get theirs only now."""
+    if site.notes is None:
+        return None
+    notes = Notes(site.notes, kernels)
+    site.trace.warnings.extend(notes.warnings)
+    for kernel in kernels:
+        if section := notes.for_kernel(kernel.kernel.name):
+            write_text(site.root / kernel.page, render_kernel(kernel, site.title, section))
+    return notes.for_index()
 
 
 def _variant_warnings(kernels: list[KernelEntry]) -> list[str]:

@@ -14,7 +14,7 @@ from tritonparse.trace.torch_log import find_torch_logs, read_torch_logs
 def read_companions(
     trace: Trace, torch_trace_dir: str | os.PathLike[str] | None, profile: Sources | None
 ) -> tuple[dict[str, str], Timing | None]:
-    """PyTorch's reason for each recompiled graph, and the measured times. Graphs and warnings join `trace`."""
+    """Why each graph was recompiled, and the measured times. Graphs and warnings join `trace`."""
     log = read_torch_logs(find_torch_logs(trace.files, torch_trace_dir))
     trace.graphs += log.graphs
     trace.warnings += log.warnings

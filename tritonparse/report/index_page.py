@@ -1,15 +1,20 @@
 """The front page: what deserves attention, where the time went, and every kernel."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+
+from markupsafe import Markup
 
 from tritonparse.analysis.speed import Speed
 from tritonparse.analysis.timing import Measured, Timing
+from tritonparse.report import words
 from tritonparse.report.attention import Concern, list_unchecked
 from tritonparse.report.entries import KernelEntry
 from tritonparse.report.kernel_table import group_kernels
 from tritonparse.report.overview import Overview
 from tritonparse.report.pictures.roofline import draw_roofline
 from tritonparse.report.pictures.timeline import draw_timeline
+from tritonparse.report.search import Findable, build_search_index
 from tritonparse.report.site import Site
 from tritonparse.report.templating import render
 
@@ -25,7 +30,12 @@ class TimeRow:
 
 
 def render_index(
-    site: Site, kernels: list[KernelEntry], overview: Overview, concerns: list[Concern], warnings: list[str]
+    site: Site,
+    kernels: list[KernelEntry],
+    overview: Overview,
+    concerns: list[Concern],
+    warnings: list[str],
+    notes: Markup | None,
 ) -> str:
     times = _rank_by_time(kernels, site.timing) if site.timing else []
     return render(
@@ -42,7 +52,16 @@ def render_index(
         groups=group_kernels(kernels),
         timeline=draw_timeline(site.trace),
         warnings=warnings,
+        notes=notes,
+        search_index=build_search_index(_searched_pages(kernels)),
     )
+
+
+def _searched_pages(kernels: list[KernelEntry]) -> Iterator[tuple[str, str, Findable]]:
+    for kernel in kernels:
+        entries = list(kernel.variants.values())
+        for entry in [entry for entry in entries if not entry.discarded] or entries[:1]:
+            yield entry.page, words.shorten(kernel.kernel.name, 40), entry.result.findable
 
 
 def _rank_by_time(kernels: list[KernelEntry], timing: Timing) -> list[TimeRow]:

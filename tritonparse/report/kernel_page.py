@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from markupsafe import Markup
+
 from tritonparse.analysis.causes import compile_seconds
 from tritonparse.analysis.origins import Origin
 from tritonparse.analysis.study import tabulate_settings
@@ -26,9 +28,10 @@ class SourceGroup:
     columns: list[str]
     settings: dict[Variant, dict[str, str]]
     graphs: list[str]
+    common: dict[str, str]  # what they share, and other sources' variants don't
 
 
-def render_kernel(entry: KernelEntry, title: str) -> str:
+def render_kernel(entry: KernelEntry, title: str, notes: Markup | None = None) -> str:
     kernel, study = entry.kernel, entry.study
     ranks = {v: sorted(rank for rank in v.ranks if rank is not None) for v in kernel.variants}
     return render(
@@ -37,6 +40,7 @@ def render_kernel(entry: KernelEntry, title: str) -> str:
         title=title,
         kernel=kernel,
         study=study,
+        notes=notes,
         time=entry.time,
         entries=entry.variants,
         concerns=rank_concerns([entry]),
@@ -73,6 +77,12 @@ def _build_group(kernel: KernelEntry, digest: str, variants: list[Variant]) -> S
         list(dict.fromkeys(name for row in settings.values() for name in row)),
         settings,
         sorted({entry.origin.graph for entry in entries if entry.origin and entry.origin.graph}),
+        {
+            name: value
+            for name, value in entries[0].settings.items()
+            if all(entry.settings.get(name) == value for entry in entries)
+            and kernel.study.traits[entries[0].variant][name].kind == "size"
+        },
     )
 
 
@@ -88,8 +98,10 @@ def _mark_findings(source: SourceFile, entries: list[VariantEntry]) -> None:
 def _distinct_origins(origins: list[Origin]) -> list[tuple[list[str], Origin]]:
     """Each origin with the graphs that share it. Those that add nothing to another are left out."""
     graphs: dict[object, tuple[list[str], Origin]] = {}
-    for origin in [origin for origin in origins if origin.model_lines or origin.aten_ops] or origins[:1]:
-        labels, _ = graphs.setdefault((origin.direction, origin.aten_ops, origin.model_lines), ([], origin))
+    for origin in [origin for origin in origins if origin.main_line or origin.aten_ops] or origins[:1]:
+        labels, _ = graphs.setdefault(
+            (origin.direction, origin.aten_ops, origin.model_lines or origin.launched_from), ([], origin)
+        )
         if origin.graph and origin.graph not in labels:
             labels.append(origin.graph)
     return list(graphs.values())

@@ -9,7 +9,7 @@ from tritonparse.analysis.origins import Origin
 from tritonparse.analysis.resources import ResourceUsage
 from tritonparse.analysis.timing import Measured
 from tritonparse.report.entries import KernelEntry, VariantEntry
-from tritonparse.trace.frames import short_path
+from tritonparse.trace.frames import base_name, short_path
 from tritonparse.trace.launches import LaunchLog, Tally
 from tritonparse.trace.selection import describe_ranks
 
@@ -66,8 +66,8 @@ class KernelRow:
     def place(self) -> str | None:
         """The line that a reader would look up: the model's for Inductor, else the kernel's own."""
         if self.origin:
-            lines = self.origin.model_lines
-            return f"{short_path(lines[0].filename)}:{lines[0].line}" if lines else None
+            frame = self.origin.main_line
+            return f"{base_name(frame.filename)}:{frame.line}" if frame else None
         source = next((entry.variant.source for entry in self.entries if entry.variant.source), None)
         if source is None or not source.file_path:
             return None
@@ -103,9 +103,9 @@ def _add_rows(by_graph: dict[str, dict[KernelEntry, KernelRow]], kernel: KernelE
     def row_for(origin: Origin | None, log: LaunchLog) -> KernelRow:
         # Inductor's compile threads don't know their graph, but a sibling may.
         graph = origin and (origin.graph or (next(iter(known)) if len(known) == 1 else None))
-        label = "" if origin is None else f"graph {graph}" if graph else "torch.compile, graph not recorded"
+        label = "" if origin is None else f"graph {graph}" if graph else "graph not recorded"
         row = by_graph.setdefault(label, {}).setdefault(kernel, KernelRow(kernel, ranks))
-        if origin and (row.origin is None or (origin.model_lines and not row.origin.model_lines)):
+        if origin and (row.origin is None or (origin.main_line and not row.origin.main_line)):
             row.origin = origin
         for rank in ranks.intersection(log.ranks):
             row.tally.add(log.ranks[rank])

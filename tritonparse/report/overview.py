@@ -75,6 +75,14 @@ def _describe_period(trace: Trace) -> str | None:
     return first if first == last else f"{first} to {last.removeprefix(first[:11])}"
 
 
+def _count_missing_kernels(trace: Trace) -> int:
+    if trace.environments or trace.is_filtered:  # our own tracer misses none
+        return 0
+    generated = {kernel.path for graph in trace.graphs for kernel in graph.kernels}
+    seen = {variant.source.file_path for variant in trace.variants if variant.source}
+    return len(generated - seen) if generated & seen else 0
+
+
 def _list_notices(trace: Trace, tally: Tally) -> list[str]:
     notices = []
     if targets := _distinct(environment.target for environment in trace.environments):
@@ -94,6 +102,11 @@ def _list_notices(trace: Trace, tally: Tally) -> list[str]:
                 if replayed
                 else "No hook sees a replay, so those kernels may have run more often than is shown."
             )
+        )
+    if missing := _count_missing_kernels(trace):
+        notices.append(
+            f"This trace is incomplete: PyTorch generated {words.count(missing, 'more kernel')} for these "
+            "graphs than the trace has IR for. TritonParse 0.6 misses those that Inductor compiles in workers."
         )
     if any(environment.launches == "profiled" for environment in trace.environments):
         notices.append("Launches were traced only while the profiler was recording.")

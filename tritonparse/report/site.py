@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tritonparse.analysis.facts import AnalysisOptions
 from tritonparse.analysis.timing import Timing
+from tritonparse.report.notes import NotesFile
 from tritonparse.trace.model import Trace
 
 
@@ -17,3 +18,4 @@ class Site:
     recompile_reasons: dict[str, str]  # by graph
     timing: Timing | None
     blob_budget: int
+    notes: NotesFile | None

@@ -8,6 +8,7 @@ import jinja2
 from markupsafe import Markup, escape
 
 from tritonparse import __version__, assets
+from tritonparse.analysis.traits import SOURCE
 from tritonparse.report import words
 from tritonparse.trace import arguments, frames
 
@@ -29,6 +30,7 @@ def _environment() -> jinja2.Environment:
         keep_trailing_newline=True,
         auto_reload=False,
     )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.globals.update(version=__version__, script=_script)
     environment.filters.update(
         count_of=words.count,
@@ -43,6 +45,7 @@ def _environment() -> jinja2.Environment:
         describe=arguments.describe,
         short_path=frames.short_path,
         prose=_prose,
+        merge_settings=_merge_settings,
     )
     return environment
 
@@ -52,6 +55,17 @@ def _script(name: str) -> Markup:
     """A script to inline, as mail filters refuse a zip with a .js file. Comments stay in the repository."""
     lines = (line.strip() for line in (assets.STATIC / f"{name}.js").read_text(encoding="utf-8").split("\n"))
     return Markup("\n".join(line for line in lines if line and not line.startswith("//")))
+
+
+def _merge_settings(settings: dict[str, str]) -> list[tuple[str, str]]:
+    """Neighbouring pointers or tensors of one type share a label."""
+    merged: list[tuple[list[str], str]] = []
+    for name, value in settings.items():
+        if merged and merged[-1][1] == value and (value.startswith("*") or value.endswith("]")):
+            merged[-1][0].append(name)
+        elif name != SOURCE:
+            merged.append(([name], value))
+    return [(", ".join(names) if len(names) <= 3 else f"{names[0]} … {names[-1]}", v) for names, v in merged]
 
 
 def _prose(text: str) -> Markup:

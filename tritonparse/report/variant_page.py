@@ -20,6 +20,7 @@ from tritonparse.report.pictures.pipeline import draw_pipeline
 from tritonparse.report.pictures.roofline import draw_roofline
 from tritonparse.report.python_pane import PythonPane
 from tritonparse.report.reproducers import offer_reproducers
+from tritonparse.report.search import Findable, list_findable
 from tritonparse.report.stage_pane import StagePane, build_stage_pane
 from tritonparse.report.templating import render
 from tritonparse.report.urls import stage_file
@@ -63,6 +64,7 @@ class VariantResult:
     linked_lines: int
     warnings: list[str]
     reproducers: list[str]
+    findable: Findable
 
 
 def write_variant(task: VariantTask) -> VariantResult:
@@ -90,6 +92,7 @@ def write_variant(task: VariantTask) -> VariantResult:
         python.class_count,
         [*source_map.warnings, *facts.failures],
         [reproducer.file for reproducer in offer.reproducers],
+        list_findable(python, source_map),
     )
     speeds = list_speeds(variant, facts, task.time)
     layouts = sorted(facts.layouts, key=lambda layout: not layout.uses)[

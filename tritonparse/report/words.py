@@ -34,8 +34,11 @@ def metric(value: float, unit: str) -> str:
 def duration(seconds: float) -> str:
     if seconds >= 120:
         return f"{figure(seconds / 60)} min"
-    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
-    return f"{figure(seconds * scale)} {unit}"
+    for unit in ("s", "ms", "µs"):
+        if seconds >= 0.9995:
+            return f"{figure(seconds)} {unit}"
+        seconds *= 1000
+    return f"{seconds:.0f} ns" if seconds >= 1 or not seconds else "<1 ns"
 
 
 def percent(fraction: float) -> str:

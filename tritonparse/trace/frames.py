@@ -61,6 +61,6 @@ def base_name(path: str) -> str:
 def short_path(path: str) -> str:
     """A path as people say it: from the package's name on, or else the file's name alone."""
     if is_generated(path):
-        return f"{base_name(path)[:8]}….py"
+        return "<generated>"
     installed = _INSTALLED.match(path)
     return path[installed.end() :] if installed else base_name(path)

@@ -109,6 +109,7 @@ class Trace:
     autotuning: list[AutotuneRound] = field(default_factory=list, repr=False)
     graphs: list[InductorGraph] = field(default_factory=list, repr=False)
     seconds: dict[str, Tally] = field(default_factory=dict, repr=False)  # launches by local time
+    is_filtered: bool = field(default=False, repr=False)  # some kernels are left out
     _scratch: "tempfile.TemporaryDirectory[str] | None" = field(default=None, repr=False)
 
     def __enter__(self) -> "Trace":

@@ -39,7 +39,9 @@ def open_trace(
         trace.files = select_rank(files, rank)
         # A compile worker has no rank, and may hold the only record of what a rank launched.
         spare = [file for file, of in files.items() if of is None and file not in trace.files]
-        trace.kernels = select_kernels(_read_kernels(trace, spare, workers or Workers(1)), kernel_allowlist)
+        kernels = _read_kernels(trace, spare, workers or Workers(1))
+        trace.kernels = select_kernels(kernels, kernel_allowlist)
+        trace.is_filtered = len(trace.kernels) < len(kernels)
         trace.warnings.extend(_describe_gaps(trace.kernels))
     except BaseException:
         trace.close()

@@ -11,7 +11,7 @@ from tritonparse.report import words
 from tritonparse.report.pictures.svg import Canvas
 
 _WIDTH, _HEIGHT = 560, 250
-_LEFT, _RIGHT, _TOP, _BOTTOM = 62, 548, 14, 212
+_LEFT, _RIGHT, _TOP, _BOTTOM = 52, 530, 14, 212
 _LABELLED = 5
 
 

@@ -15,8 +15,8 @@ _MOST_BARS = 150
 
 
 def draw_timeline(trace: Trace) -> Markup | None:
-    if sum(tally.total for tally in trace.seconds.values()) != sum(k.tally.total for k in trace.kernels):
-        return None  # some kernels are left out, and their launches can't be told apart here
+    if trace.is_filtered:
+        return None  # launches are timed for the whole trace, not by kernel
     bands = {
         ("Compilations", "compiling"): _by_time(Counter(variant.timestamp for variant in trace.variants)),
         ("Tuning runs", "tuning"): _by_time({at: n.benchmark_launches for at, n in trace.seconds.items()}),
@@ -43,7 +43,7 @@ def draw_timeline(trace: Trace) -> Markup | None:
             tall = max(_BAND * count / highest, 2)
             hint = f"{count:,} after {bar * step} s"
             canvas.box(style, _LEFT + bar * bar_width, floor - tall, bar_width - 1, tall, hint)
-    for bar in range(0, bars, math.ceil(bars / 8)):
+    for bar in range(0, bars - bars // 20, math.ceil(bars / 8)):
         canvas.text("faint", _LEFT + bar * bar_width, height + 9, words.duration(bar * step) if bar else "0")
     return canvas.finish()
 
