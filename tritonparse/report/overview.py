@@ -106,7 +106,7 @@ def _list_notices(trace: Trace, tally: Tally) -> list[str]:
     if missing := _count_missing_kernels(trace):
         notices.append(
             f"This trace is incomplete: PyTorch generated {words.count(missing, 'more kernel')} for these "
-            "graphs than the trace has IR for. TritonParse 0.6 misses those that Inductor compiles in workers."
+            "graphs than the trace has IR for. TritonParse 0.6 misses those compiled in workers."
         )
     if any(environment.launches == "profiled" for environment in trace.environments):
         notices.append("Launches were traced only while the profiler was recording.")

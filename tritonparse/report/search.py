@@ -1,4 +1,4 @@
-"""What the index can find: every source line and every kind of instruction, with the place it first occurs."""
+"""What the index can find: each source line and kind of instruction, with the place it first occurs."""
 
 import html
 import re
@@ -34,7 +34,7 @@ def list_findable(python: PythonPane, source_map: SourceMap) -> Findable:
 
 
 def build_search_index(pages: Iterable[tuple[str, str, Findable]]) -> dict[str, object]:
-    """From each page's link, label and contents. A kernel's line or opcode is listed once, at its first page."""
+    """From each page's link, label and contents. A kernel's line or opcode is listed only once."""
     listed: list[tuple[str, str]] = []
     lines: dict[tuple[str, str, str], tuple[int, str]] = {}
     opcodes: dict[str, dict[str, tuple[int, str]]] = {}
