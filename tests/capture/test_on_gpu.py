@@ -17,6 +17,7 @@ def run(tmp_path, case, folder="trace"):
 def assert_complete(trace):
     assert {launch["compilation_metadata"]["hash"] for launch in trace.launches()} <= trace.hashes_with_ir()
     assert all(launch["extracted_args"] and len(launch["grid"]) == 3 for launch in trace.launches())
+    assert all(payload["python_source"]["file_path"] for payload in trace.payloads())
     assert all(payload["pt_info"] and payload["definition"] for payload in trace.payloads())
 
 

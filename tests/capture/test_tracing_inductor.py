@@ -94,3 +94,20 @@ def test_kernels_that_ran_before_init(cold, run):
 
 def test_tritons_own_launcher_is_counted_once(cold, run):
     assert_complete(*run("ordinary", "ordinary"))
+
+
+def test_a_failure_in_a_worker_is_recorded_with_its_source(cold):
+    (payload,) = cold[0].payloads("compilation_failed")
+    assert (
+        payload["metadata"]["name"] == "triton_broken" and "no such operation" in payload["error"]["message"]
+    )
+    assert payload["python_source"]["code"] == "def triton_broken(): ..."
+
+
+def test_spills_are_looked_for_only_in_the_winners(cold):
+    recording, _ = cold
+    measured = Counter(event["hash"] for event in recording.events("resources"))
+    real = {launch["compilation_metadata"]["hash"] for launch in recording.launches()}
+    assert {variant for variant, count in measured.items() if count == 2} == real != set(measured)
+    # The stub reports local memory that ptxas does not confirm, so no figure may be given.
+    assert not any("spill_store_bytes" in event for event in recording.events("resources"))

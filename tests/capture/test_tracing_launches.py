@@ -233,6 +233,19 @@ def test_statistics_are_taken_in_float32(trace):
     ]
 
 
+def test_reading_tensors_is_hidden_from_the_programs_dispatch_modes(trace):
+    class Spy(torch.utils._python_dispatch.TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+            seen.append(function)
+            return function(*args, **kwargs or {})
+
+    recording = trace(enable_more_tensor_information=True, enable_tensor_blob_storage=True)
+    seen, x = [], torch.ones(32)
+    with Spy():
+        kernels.copy[(1,)](x, x, 32, BLOCK=32)
+    assert seen == [] and saved(recording) == [True]
+
+
 def test_blobs_are_saved_once_under_their_hash_and_large_ones_gzipped(trace):
     recording, large = trace(enable_tensor_blob_storage=True), torch.arange(float(1 << 18))
     for x in (large[32:64], large[32:64], large):

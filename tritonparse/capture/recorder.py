@@ -21,6 +21,8 @@ from tritonparse.capture.tensors import BlobStore, statistics
 from tritonparse.capture.tuning import Repeats, Trial, TuningState
 from tritonparse.capture.writer import Writer
 
+Usage = tuple[int | None, int | None]  # registers, and local bytes for each thread
+
 
 @dataclass
 class Variant:
@@ -29,7 +31,8 @@ class Variant:
     has_launches: bool  # not if the allowlist leaves it out, or it cannot be loaded
     opening: bytes = b""  # the part of a launch's line that never changes
     labels: Sequence[bytes] = ()
-    unmeasured: Compiled | None = None  # until its resources are written
+    unmeasured: Compiled | None = None  # until all its resources are written
+    lacks_only_spills: bool = False
 
 
 class Recorder:
@@ -108,11 +111,11 @@ class Recorder:
                 if repeats := trial.launches.get((kernel.hash, *grid)):
                     repeats.count += 1
                     return
-            if self.writer.rank is None and self.writer.follow_rank():
-                self._variants = {}
+            if self.writer.tick() and self.writer.rank is None:
+                self._follow_rank()
             variant = self._variants.get(kernel.hash)
             if variant is None or variant.unmeasured is not None:
-                variant = self._measured(kernel, find)
+                variant = self._measured(kernel, find, in_use=trial is None)
             if not variant.has_launches:
                 return
             # The default stream, 0, cannot be captured, which spares most launches the question.
@@ -185,19 +188,24 @@ class Recorder:
         )
         return Variant(True, opening, labels(compiled.parameters), compiled)
 
-    def _measure(self, variant: Variant, usage: tuple[int | None, int | None] | None = None) -> None:
-        compiled, variant.unmeasured = variant.unmeasured, None
-        if compiled is None or self.writer.closed:
+    def _measure(self, variant: Variant, usage: Usage | None = None, in_use: bool = False) -> None:
+        compiled = variant.unmeasured
+        if compiled is None or self.writer.closed or (variant.lacks_only_spills and not in_use):
             return
+        variant.unmeasured = None
         registers, local = usage or binaries.unloaded_usage(compiled) or (None, None)
-        stores, loads = (None if local is None else binaries.spill_bytes(compiled, local)) or (None, None)
+        fields = {"hash": compiled.hash, "registers": registers, "local_bytes": local}
+        if local and compiled.from_inductor and not in_use:
+            # Inductor's workers assemble hundreds of candidates in parallel. We repeat only the winners.
+            variant.unmeasured, variant.lacks_only_spills = compiled, True
+        elif local is not None and (spills := binaries.spill_bytes(compiled, local)):
+            fields["spill_store_bytes"], fields["spill_load_bytes"] = spills
         if registers is not None:
-            figures = {"local_bytes": local, "spill_store_bytes": stores, "spill_load_bytes": loads}
-            self.writer.write_event("resources", {"hash": compiled.hash, "registers": registers, **figures})
+            self.writer.write_event("resources", fields)
 
-    def _measured(self, kernel: Any, find: Callable[[Any], Compiled]) -> Variant:
+    def _measured(self, kernel: Any, find: Callable[[Any], Compiled], in_use: bool = False) -> Variant:
         variant = self._variant(kernel.hash, lambda: find(kernel))
-        self._measure(variant, _loaded_usage(kernel))
+        self._measure(variant, _loaded_usage(kernel), in_use)
         return variant
 
     def _write_launch(
@@ -239,7 +247,7 @@ def _is_capturing() -> bool:
     return cuda is not None and cuda.is_initialized() and bool(cuda.is_current_stream_capturing())
 
 
-def _loaded_usage(kernel: Any) -> tuple[int | None, int | None]:
-    """Registers and local bytes, as the driver gave them. `n_spills` is really local memory, in words."""
+def _loaded_usage(kernel: Any) -> Usage:
+    """As the driver gave it. `n_spills` is really local memory, in words."""
     words = getattr(kernel, "n_spills", None)
     return getattr(kernel, "n_regs", None), None if words is None else words * 4

@@ -22,7 +22,7 @@ def statistics(tensor: Any) -> bytes:
     if tensor.numel() == 0:
         return b""
     try:
-        with torch.no_grad(), torch.autocast(tensor.device.type, enabled=False):
+        with _unobserved():
             values = tensor.detach().float()
             mean = values.mean()
             deviation = values.std() if values.numel() > 1 else torch.zeros_like(mean)
@@ -102,7 +102,14 @@ def _serialize(tensor: Any) -> bytes:
     import torch
 
     # Always a copy: a view of CPU memory would be saved with all of its storage.
-    copy = tensor.detach().to("cpu", copy=True)
     buffer = io.BytesIO()
-    torch.save(copy, buffer)
+    with _unobserved():
+        torch.save(tensor.detach().to("cpu", copy=True), buffer)
     return buffer.getvalue()
+
+
+def _unobserved() -> Any:
+    """Hides our operations from the program's dispatch modes, such as selective checkpointing."""
+    from torch.utils._python_dispatch import _disable_current_modes
+
+    return _disable_current_modes()

@@ -1,6 +1,7 @@
 """The trace file of this process."""
 
 import contextlib
+import functools
 import os
 import re
 import socket
@@ -46,7 +47,17 @@ class Writer:
     def write_event(
         self, event_type: str, fields: Mapping[str, object], stack: bytes = b',"stack":[]'
     ) -> None:
+        self.tick()
         self.write(self.opening(event_type), stack, members(fields))
+
+    def tick(self) -> bool:
+        """Set the time of the events that follow. True if it has moved on."""
+        millisecond = time.time_ns() // 1_000_000
+        if millisecond == self._millisecond:
+            return False
+        self._ending = b'%b.%03dZ"}\n' % (_timestamp(millisecond // 1000), millisecond % 1000)
+        self._millisecond = millisecond
+        return True
 
     def write(self, *parts: bytes) -> None:
         """Write one event from its opening and members. The time and the closing brace are added here."""
@@ -55,8 +66,6 @@ class Writer:
                 return
             try:
                 file = self._open() if self._file is None else self._file
-                if (millisecond := time.time_ns() // 1_000_000) != self._millisecond:
-                    self._millisecond, self._ending = millisecond, _ending(millisecond)
                 line = self._pack((*parts, self._ending))
                 if (written := os.write(file, line)) < len(line):
                     _write_rest(file, line, written)
@@ -116,9 +125,9 @@ class Writer:
         )
 
 
-def _ending(millisecond: int) -> bytes:
-    second = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(millisecond // 1000))
-    return f',"timestamp":"{second}.{millisecond % 1000:03}Z"}}\n'.encode()
+@functools.lru_cache(1)
+def _timestamp(second: int) -> bytes:
+    return time.strftime(',"timestamp":"%Y-%m-%dT%H:%M:%S', time.gmtime(second)).encode()
 
 
 def _write_rest(file: int, line: bytes, written: int) -> None:

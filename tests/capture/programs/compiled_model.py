@@ -3,6 +3,8 @@
 Prints the launches that reached the stubs, which are what a trace must hold.
 """
 
+import concurrent.futures
+import contextlib
 import json
 import sys
 from collections import Counter
@@ -12,6 +14,7 @@ import triton
 from torch._dynamo.device_interface import CpuInterface
 from torch._inductor import config
 from torch._inductor.async_compile import AsyncCompile
+from torch._inductor.compile_worker.subproc_pool import SubprocException
 from torch._inductor.runtime import hints, static_triton_launcher, triton_helpers, triton_heuristics
 from torch._inductor.runtime.benchmarking import benchmarker
 
@@ -46,7 +49,7 @@ class StaticLauncher:
     @classmethod
     def _load_kernel(cls, path, name, shared, device):
         cls.names += (name,)
-        return (1, len(cls.names) - 1, 24, 0)[torch.__version__ < "2.13" :]
+        return (1, len(cls.names) - 1, 24, 8)[torch.__version__ < "2.13" :]
 
     @classmethod
     def _launch_kernel(cls, function, *args):
@@ -94,6 +97,14 @@ def model(x):
     return total, x.t().contiguous().flatten() * 3
 
 
+def fail_in_worker():
+    """A forked pool passes exceptions on as they are. The default one wraps them, as is done here."""
+    failed = concurrent.futures.Future()
+    failed.set_exception(SubprocException("Traceback: no such operation"))
+    AsyncCompile.process_pool().submit = lambda *args: failed
+    AsyncCompile().triton("triton_broken", "def triton_broken(): ...").result()
+
+
 pretend_gpu()
 if "late" not in options:
     structured_logging.init(folder, enable_trace_launch=True)
@@ -105,4 +116,7 @@ for step in range(4):
         launched.clear()
         structured_logging.init(folder, enable_trace_launch=True)
     compiled(torch.zeros(64, 96))
+if "workers" in options:
+    with contextlib.suppress(SubprocException):
+        fail_in_worker()
 print(json.dumps(launched))

@@ -85,7 +85,10 @@ def training(mode=None, late=False):
 
 
 def templates():
+    from torch._inductor.async_compile import AsyncCompile
+
     init(folder, True)
+    AsyncCompile.wait_pool_ready()  # templates that come from a worker know least about themselves
     a = torch.randn(512, 512, device="cuda", dtype=torch.float16)
     compiled = torch.compile(lambda a: (a @ a).relu().sum(0), mode="max-autotune-no-cudagraphs")
     compiled(a)

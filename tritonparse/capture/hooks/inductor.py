@@ -5,13 +5,16 @@ function that works out the grid and calls its global `runner`: that is where we
 """
 
 import gc
+import hashlib
+import os
+import sys
 import weakref
 from types import ModuleType
 from typing import Any
 
 from tritonparse.capture.guard import guarded
 from tritonparse.capture.hooks.compile_ids import current_pt_info, pt_info
-from tritonparse.capture.hooks.inductor_kernel import InductorKernel
+from tritonparse.capture.hooks.inductor_kernel import InductorKernel, kernel_file
 from tritonparse.capture.hooks.inductor_tuning import TuningHooks
 from tritonparse.capture.hooks.jit import inductor_autotuner
 from tritonparse.capture.patches import Function, Patches
@@ -23,6 +26,8 @@ def install(patches: Patches, recorder: Recorder) -> None:
     hooks = _InductorHooks(patches, recorder)
     patches.when_imported("torch._inductor.runtime.triton_heuristics", hooks.install_in_runtime)
     patches.when_imported("torch._inductor.output_code", hooks.install_in_graphs)
+    if "TRITONPARSE_RUN" not in os.environ:  # `tritonparse run` traces the workers themselves
+        patches.when_imported("torch._inductor.compile_worker.subproc_pool", hooks.install_in_pool)
 
 
 class _InductorHooks:
@@ -51,6 +56,28 @@ class _InductorHooks:
             return post_compile
 
         self._patches.wrap(output_code.CompiledFxGraph, "post_compile", finishing)
+
+    def install_in_pool(self, pool: ModuleType) -> None:
+        def naming(original: Function) -> Function:
+            def with_name(error: Any, name: str) -> Any:
+                self._worker_failed(error, name, sys._getframe(1).f_locals.get("source_code", ""))
+                return original(error, name)
+
+            return with_name
+
+        self._patches.wrap(getattr(pool, "SubprocException", None), "with_name", naming)
+
+    @guarded("record a failed compilation")
+    def _worker_failed(self, error: Any, name: str, source: str) -> None:
+        """All that comes back from a worker is the text of its traceback."""
+        if self._recorder.settings.allows(name):
+            payload = {
+                "metadata": {"name": name, "hash": hashlib.sha256((name + source).encode()).hexdigest()},
+                "python_source": {"file_path": "", "start_line": 1, "code": source},
+                "pt_info": current_pt_info(),
+                "error": {"type": type(error).__name__, "message": error.details},
+            }
+            self._recorder.event("compilation_failed", {"payload": payload})
 
     def _making_launcher(self, original: Function) -> Function:
         def make_launcher(result: Any) -> Any:
@@ -138,7 +165,8 @@ class _InductorHooks:
         # The path in Inductor's comment is not always the file that was compiled. The live kernel knows.
         module = getattr(graph.current_callable, "__globals__", {})
         for origin in kernels:
-            origin["path"] = getattr(module.get(origin["name"]), "filename", None) or origin["path"]
+            if hasattr(tuner := module.get(origin["name"]), "triton_meta"):
+                origin["path"] = kernel_file(tuner) or origin["path"]
         if kernels:
             options = graph.fx_kwargs
             direction = "backward" if options.get("is_backward") else "forward"

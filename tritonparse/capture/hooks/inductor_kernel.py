@@ -13,6 +13,7 @@ from tritonparse.capture.guard import guarded
 
 # After the stream, Triton's launcher takes the function, two kinds of metadata and two hooks.
 _LAUNCHER_PARAMETERS = 5
+_GENERATED_MODULES = "torch._inductor.runtime.compile_tasks"
 
 
 class InductorKernel:
@@ -36,7 +37,7 @@ class InductorKernel:
         self._triton_meta = tuner.triton_meta
         self._known = {
             "function": tuner.fn,
-            "file_path": tuner.filename,
+            "file_path": kernel_file(tuner),
             "from_inductor": True,
             "pt_info": pt_info,
             "cache_hit": cache_hit,
@@ -107,9 +108,19 @@ def _revive(path: str, name: str) -> Any:
             # A function starts at its first decorator, so the one that stays takes that place.
             first, *_, jit = function.decorator_list
             function.decorator_list = [ast.copy_location(jit, first)]
-    scope = {"__name__": f"torch._inductor.runtime.compile_tasks.{Path(path).stem}"}
+    scope = {"__name__": f"{_GENERATED_MODULES}.{Path(path).stem}"}
     exec(compile(tree, path, "exec", dont_inherit=True), scope)
     return scope.get(name)
+
+
+def kernel_file(tuner: Any) -> str | None:
+    """The generated file. A template is not told of it, but its module is named after it."""
+    package, _, key = tuner.fn.__module__.rpartition(".")
+    if tuner.filename or package != _GENERATED_MODULES:
+        return tuner.filename or None
+    from torch._inductor.codecache import get_path
+
+    return str(get_path(key, "py")[2])
 
 
 def cache_folder_name(variant_hash: str) -> str:
