@@ -6,6 +6,7 @@ often share a look, so their order has to tell them apart. Where it cannot, the 
 
 import bisect
 import enum
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -37,7 +38,10 @@ class Aligner:
     def __init__(self, kernels: list[Kernel], processes: list[Process]) -> None:
         self._kernels = kernels
         self._names = {kernel.name for kernel in kernels}
-        self._processes = processes or [Process(None, None, None)]
+        self._launched = {
+            process: {call.kernel.name for call in {*process.calls, *process.captured}}
+            for process in processes or [Process(None, None, None)]
+        }
 
     def align(self, recordings: list[Recording]) -> list[Credit | None]:
         """For each execution of one process, in order. None for what is not a kernel of the trace."""
@@ -65,11 +69,10 @@ class Aligner:
         names = {work.name for work in works}
 
         def likeness(process: Process) -> tuple[int, bool, bool]:
-            launched = {call.kernel.name for call in {*process.calls, *process.captured}}
             same = process.pid == recording.pid and recording.host in (None, process.host)
-            return len(names & launched), recording.rank in (None, process.rank), same
+            return len(names & self._launched[process]), recording.rank in (None, process.rank), same
 
-        return max(self._processes, key=likeness) if len(self._processes) > 1 else self._processes[0]
+        return max(self._launched, key=likeness)
 
 
 class _Sequence:
@@ -169,7 +172,7 @@ def _sure(calls: Iterable[Call]) -> list[Credit | None]:
 
 
 def _deal(calls: list[Call], count: int) -> Iterator[Credit | None]:
-    """`count` credits, to each call in proportion to how often it was traced, and in its order."""
+    """`count` credits, to each call in proportion to how often it was traced."""
     distinct = set(calls)
     agreements = (
         {(call.kernel, call.benchmark) for call in distinct},
@@ -177,6 +180,24 @@ def _deal(calls: list[Call], count: int) -> Iterator[Credit | None]:
         distinct,
     )
     certainty = Certainty(sum(len(answers) == 1 for answers in agreements))
-    grouped = list(Counter(calls).elements())
-    for at in range(count):
-        yield Credit(grouped[(2 * at + 1) * len(grouped) // (2 * count)], certainty) if calls else None
+    dealt = _stretch_benchmarks(calls, count) or _stretch(list(Counter(calls).elements()), count)
+    return (Credit(call, certainty) for call in dealt) if calls else itertools.repeat(None)
+
+
+def _stretch(calls: list[Call], count: int) -> list[Call]:
+    return [calls[(2 * at + 1) * len(calls) // (2 * count)] for at in range(count)] if calls else []
+
+
+def _stretch_benchmarks(calls: list[Call], count: int) -> list[Call]:
+    """A tuner times for so many milliseconds, so from run to run it is its launches that differ in number."""
+    benchmarks = sum(call.benchmark for call in calls)
+    spare = count - (len(calls) - benchmarks)
+    if not benchmarks or spare < 0:
+        return []
+    dealt: list[Call] = []
+    seen = 0
+    for call in calls:
+        share = (seen + 1) * spare // benchmarks - seen * spare // benchmarks
+        dealt += [call] * (share if call.benchmark else 1)
+        seen += call.benchmark
+    return dealt

@@ -69,6 +69,7 @@ class Timing:
     variants: dict[str, GpuTime] = field(default_factory=dict)  # by hash
     triton_seconds: float = 0.0  # real launches of Triton kernels
     other_seconds: float = 0.0  # other kernels, copies and fills
+    copy_seconds: float = 0.0  # the part of that in memcpy and memset, such as loading a model
     tuning_seconds: float = 0.0  # benchmark launches, with the cache flushes and rival kernels among them
     others: list[OtherWork] = field(default_factory=list)  # the costliest of `other_seconds`, first
     files: list[str] = field(default_factory=list)
@@ -169,6 +170,7 @@ class _Ledger:
             self._misfits[name].add(execution)
         else:
             self.timing.other_seconds += execution.seconds
+            self.timing.copy_seconds += execution.seconds * execution.work.is_copy
             self._others[name].add(execution)
 
     def _enter_launch(self, execution: Execution, credit: Credit) -> None:

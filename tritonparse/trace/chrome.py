@@ -23,9 +23,9 @@ _CUT_WINDOW = 1 << 14
 
 class Details(msgspec.Struct, gc=False):
     correlation: int | None = None  # shared by a call of the driver and the work that it started
-    grid: tuple[int, ...] | None = None
-    block: tuple[int, ...] | None = None
-    shared: int | None = msgspec.field(default=None, name="shared memory")
+    grid: Any = None  # a list for a kernel, but a text for some operators of the CPU
+    block: Any = None
+    shared: Any = msgspec.field(default=None, name="shared memory")
     graph: int | None = msgspec.field(default=None, name="graph id")
 
 

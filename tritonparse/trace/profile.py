@@ -12,15 +12,16 @@ from typing import NamedTuple
 from tritonparse.errors import TraceError
 from tritonparse.trace import archives, limits, plain, sniff
 from tritonparse.trace.chrome import ChromeEvent, ChromeReader
+from tritonparse.trace.decode import read_grid
 from tritonparse.trace.files import Sources, list_sources
 from tritonparse.trace.model import Trace
 from tritonparse.trace.names import printable
 from tritonparse.trace.profile_names import split_profile_name
-from tritonparse.trace.streams import Stream, charged, decompress, find_codec
+from tritonparse.trace.streams import Stream, decompress, find_codec
 
 # Categories, in lower case. Before PyTorch 2.0 they were "Kernel", "Memcpy", "Memset" and "Runtime".
 _COPIES = frozenset({"gpu_memcpy", "gpu_memset", "memcpy", "memset"})
-_CALLS = frozenset({"cuda_runtime", "cuda_driver", "runtime"})
+_CALLS = frozenset({"cuda_runtime", "cuda_driver", "hip_runtime", "runtime"})
 _TUNING_SPAN = re.compile(r"benchmark_gpu|benchmark_all_configs|coordinate_descent_tuning")
 _AMD_ENDING = re.compile(r"(?: \[clone \.kd\]|\.kd)$")
 _JSON_NAME = re.compile(r"\.json(?:\.(?:gz|zst|xz|bz2))?$", re.IGNORECASE)
@@ -66,6 +67,10 @@ class Profile:
 class NoProfileError(TraceError):
     """A file is no profile, or has nothing of a GPU."""
 
+    def __init__(self, message: str, is_damaged: bool = False) -> None:
+        super().__init__(message)
+        self.is_damaged = is_damaged
+
 
 def find_profiles(trace: Trace) -> list[Path]:
     """The files that `run --time` left beside the trace, for the processes that the trace holds."""
@@ -82,7 +87,6 @@ def find_profiles(trace: Trace) -> list[Path]:
 def read_profile(sources: Sources) -> Profile:
     """Read profiles, plain or compressed, and folders of them. Bad input raises `TraceError`."""
     profile = Profile()
-    seen: set[Path] = set()
     for source in list_sources(sources):
         paths = [path for path in _list(source) if _JSON_NAME.search(path.name)]
         if not paths and source.is_dir():
@@ -90,13 +94,15 @@ def read_profile(sources: Sources) -> Profile:
         refusals = []
         for path in paths or [source]:
             try:
-                if path.resolve() not in seen:
-                    seen.add(path.resolve())
-                    profile.recordings.append(_read_file(path, profile.warnings))
+                profile.recordings.append(_read_file(path, profile.warnings))
             except NoProfileError as refusal:  # a folder may hold other JSON too
                 refusals.append(refusal)
         if len(refusals) == max(len(paths), 1):
             raise refusals[0]
+        profile.warnings += [f"{refusal}; skipped" for refusal in refusals if refusal.is_damaged]
+    # A file may come twice, or beside its compressed copy.
+    firsts = {(r.pid, r.rank, r.executions[0], len(r.executions)): r for r in profile.recordings}
+    profile.recordings = list(firsts.values())
     return profile
 
 
@@ -120,7 +126,8 @@ def _read_file(path: Path, warnings: list[str]) -> Recording:
     except OSError as error:
         raise TraceError(f"{printable(str(path))}: {str(error.strerror).lower()}") from error
     if not reader.is_trace or not gathered.works:
-        raise NoProfileError(f"{name}: {_why_useless(reader, head, content)}")
+        damaged = bool(content.damage or reader.damaged_lines) or (reader.is_trace and not reader.is_whole)
+        raise NoProfileError(f"{name}: {_why_useless(reader, head, content)}", damaged)
     if lines := reader.damaged_lines:
         more = f", and {len(lines) - 1} more" if len(lines) > 1 else ""
         warnings.append(f"{name}, line {lines[0]}: a damaged event{more}; skipped")
@@ -142,7 +149,7 @@ def _unpacked(chunks: Iterable[bytes], name: str) -> Stream:
 
     content = Stream(counted())
     codec = find_codec(content.peek(sniff.HEAD_BYTES))
-    return Stream(_joined(charged(decompress(content, codec), budget, name))) if codec else content
+    return Stream(_joined(decompress(content, codec, budget, name))) if codec else content
 
 
 def _joined(chunks: Iterable[bytes]) -> Iterator[bytes]:
@@ -203,7 +210,7 @@ class _Gathered:
         calls = zip(self._correlations, self._starts, self._durations, self.works, strict=True)
         executions = []
         for correlation, _, duration, work in sorted(calls, key=lambda call: (call[0] or 0, call[1])):
-            if work.grid is None and (call := self._launched.get(correlation)):
+            if work.shared_bytes is None and (call := self._launched.get(correlation)):
                 work = self._share(call._replace(name=work.name, is_copy=work.is_copy))
             issued = self._issued.get(correlation)
             executions.append(
@@ -229,13 +236,19 @@ class _Gathered:
 
     def _work(self, event: ChromeEvent, is_copy: bool) -> Work:
         details = event.args
-        grid = details.grid if details.grid and all(details.grid) else None
-        threads = math.prod(details.block) if details.block else None
-        shared = details.shared if threads else None
-        return self._share(Work(_AMD_ENDING.sub("", event.name), grid, threads or None, shared, is_copy))
+        grid, block = _sizes(details.grid), _sizes(details.block)
+        threads = math.prod(block) if block else None
+        shared = details.shared if block and type(details.shared) is int else None
+        return self._share(Work(_AMD_ENDING.sub("", event.name), grid, threads, shared, is_copy))
 
     def _share(self, work: Work) -> Work:
         return self._shared.setdefault(work, work)
+
+
+def _sizes(value: object) -> tuple[int, ...] | None:
+    """A profiler that does not know them writes zeros."""
+    sizes = read_grid(value)
+    return sizes if sizes and len(sizes) == 3 and min(sizes) > 0 else None
 
 
 def _edges(spans: list[tuple[float, float]]) -> list[float]:
