@@ -50,8 +50,8 @@ class Assembly:
         labels = {code[index].partition(":")[0]: index for index in marked if ":" in code[index]}
         ends = {}
         for index in self.find(self.opcodes(InstructionClass.CONTROL)):
-            branch = self.instruction_set.loop_branch.search(code[index])
-            if branch and labels.get(branch[1], index) < index:
+            branch = self.instruction_set.loop_branch.search("\n".join(code[index : index + 2])[:200])
+            if branch and branch.start() < len(code[index]) and labels.get(branch[1], index) < index:
                 ends[labels[branch[1]]] = index
         steps = [0] * (len(code) + 1)
         for start, end in ends.items():

@@ -34,10 +34,13 @@ class Divisibility:
         marked = {text.partition(":")[0] for text in declared if "tt.divisibility" in text}
         self._divisible = {value.index for value in program.arguments if value.name in marked}
         self._factors: dict[Term, dict[Term, int]] = {}
+        # In unrolled code each address builds on the last, which need not be searched again.
+        self._addresses: dict[tuple[Term, Term, int], list[Obstacle]] = {}
 
     def obstacles(self, access: Access, axis: Term, group: int) -> list[Obstacle]:
         """Why `group` elements along this axis can't go together, those of the address first."""
-        found = list(self._blame(access.address, axis, group, in_mask=False))
+        found = list(dict.fromkeys(self._blame(access.address, axis, group, in_mask=False)))
+        self._addresses[access.address, axis, group] = found.copy()
         for test in walk(access.mask, into=lambda term: term.kind in ("both", "or")) if access.mask else ():
             if axis not in test.variables or test.kind in ("both", "or"):
                 continue
@@ -59,7 +62,9 @@ class Divisibility:
             if factors[term] >= group or entry in seen:
                 continue
             seen.add(entry)
-            if term.kind in ("argument", "pointer"):
+            if not (in_mask or is_size) and (term, axis, group) in self._addresses:
+                yield from self._addresses[term, axis, group]
+            elif term.kind in ("argument", "pointer"):
                 yield Obstacle("argument" if term.kind == "argument" else "pointer", term.value, in_mask)
             elif term.kind == "constant":
                 is_length = is_size and term.value > group

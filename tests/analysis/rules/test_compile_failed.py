@@ -71,14 +71,14 @@ def test_a_candidate_that_the_autotuner_skips_is_a_note(verdicts):
 
 
 def test_too_much_shared_memory_is_seen_without_a_recorded_error():
-    (finding,) = findings(RULE, product(HOPPER, 128, 128, 64, num_warps=8, num_stages=8))
+    (finding,) = findings(RULE, product(HOPPER, 128, 128, 64, num_warps=8, num_stages=8, sass=False))
     assert (
         finding.message == "cannot be launched: it needs 256 KiB of shared memory, and the limit is 227 KiB"
     )
     assert "`num_stages=7`" in finding.advice
-    assert findings(RULE, product(HOPPER, 128, 128, 64, num_warps=8, num_stages=7)) == []
+    assert findings(RULE, product(HOPPER, 128, 128, 64, num_warps=8, num_stages=7, sass=False)) == []
 
 
 @pytest.mark.parametrize("target", BOTH_VENDORS)
 def test_a_variant_that_fits(target):
-    assert findings(RULE, product(target, 64, 64, 32)) == []
+    assert findings(RULE, product(target, 64, 64, 32, sass=False)) == []

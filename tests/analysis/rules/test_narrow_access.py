@@ -1,3 +1,5 @@
+import functools
+
 import pytest
 
 from tests.analysis.compiling import BOTH_VENDORS, HOPPER, Tensor, compile_subject, findings, line_of
@@ -7,6 +9,7 @@ pytestmark = pytest.mark.triton
 both = pytest.mark.parametrize("target", BOTH_VENDORS)
 RULE = "narrow-access"
 X = Tensor(1 << 20)
+compiled = functools.partial(compile_subject, sass=False)  # widths are read from the PTX
 
 
 @triton.jit
@@ -55,12 +58,12 @@ def look_alike(x, index, out, n, KIND: tl.constexpr):
 
 
 def summed(target, n, x=X, block=1024):
-    return findings(RULE, compile_subject(add, target, x=x, y=X, out=X, n=n, BLOCK=block))
+    return findings(RULE, compiled(add, target, x=x, y=X, out=X, n=n, BLOCK=block))
 
 
 def like(target, kind):
     return findings(
-        RULE, compile_subject(look_alike, target, x=X, index=Tensor(9, dtype="i32"), out=X, n=3, KIND=kind)
+        RULE, compiled(look_alike, target, x=X, index=Tensor(9, dtype="i32"), out=X, n=3, KIND=kind)
     )
 
 
@@ -77,9 +80,7 @@ def test_an_odd_bound_is_one_finding_with_its_lines(target):
 
 @both
 def test_an_odd_stride_makes_the_layout_itself_fall_to_one_element(target):
-    (finding,) = findings(
-        RULE, compile_subject(rows, target, x=X, out=X, stride=1027, BLOCK=1024, WIDTH=1024)
-    )
+    (finding,) = findings(RULE, compiled(rows, target, x=X, out=X, stride=1027, BLOCK=1024, WIDTH=1008))
     assert (finding.line, finding.other_lines) == (line_of(rows, "tl.load"), ())
     assert finding.message.endswith("because `stride` = 1027 is not a multiple of 16")
     assert "mask" not in finding.advice
@@ -88,7 +89,7 @@ def test_an_odd_stride_makes_the_layout_itself_fall_to_one_element(target):
 @both
 def test_the_tiles_of_a_product_with_an_odd_size(target):
     tensors = dict.fromkeys("abc", Tensor(1001, 1001, dtype="fp16"))
-    (finding,) = findings(RULE, compile_subject(matmul, target, **tensors, size=1001, BM=64, BN=64, BK=32))
+    (finding,) = findings(RULE, compiled(matmul, target, **tensors, size=1001, BM=64, BN=64, BK=32))
     assert finding.line == line_of(matmul, "tl.load(a")
     assert "2 bytes wide, not 16, because `size` = 1001" in finding.message
 
@@ -104,13 +105,13 @@ def test_a_misaligned_pointer(target):
 def test_a_constexpr_is_advised_only_where_it_helps():
     assert "`tl.constexpr`" in summed(HOPPER, 1000)[0].advice
     assert "`tl.constexpr`" not in summed(HOPPER, 1001)[0].advice
-    even, odd = (compile_subject(rows, x=X, out=X, stride=1024, BLOCK=1024, WIDTH=n) for n in (1000, 1001))
+    even, odd = (compiled(rows, x=X, out=X, stride=1024, BLOCK=1024, WIDTH=n) for n in (1000, 1001))
     assert findings(RULE, even) == []
     assert findings(RULE, odd)[0].message.endswith("the size 1001 is not divisible by 4")
 
 
 def test_an_argument_that_is_not_specialized():
-    (finding,) = findings(RULE, compile_subject(untold, x=X, n=1024))
+    (finding,) = findings(RULE, compiled(untold, x=X, n=1024))
     assert finding.advice == "Take `n` out of `do_not_specialize`."
 
 
@@ -132,9 +133,9 @@ def test_look_alikes(target, kind):
 def test_nothing_to_gain(target):
     assert summed(target, 1 << 20) == []
     assert summed(target, 1001, block=128) == []
-    assert findings(RULE, compile_subject(sine, target, x=X, BLOCK=1024)) == []
+    assert findings(RULE, compiled(sine, target, x=X, BLOCK=1024)) == []
 
 
 @both
 def test_the_masked_remainder_beside_full_blocks(target):
-    assert findings(RULE, compile_subject(full_blocks, target, x=X, n=100_003)) == []
+    assert findings(RULE, compiled(full_blocks, target, x=X, n=100_003)) == []

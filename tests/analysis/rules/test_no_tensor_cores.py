@@ -8,7 +8,7 @@ RULE = "no-tensor-cores"
 
 
 def exact(target, precision="ieee"):
-    return product(target, 32, 32, 16, dtype="fp32", PRECISION=precision)
+    return product(target, 32, 32, 16, dtype="fp32", PRECISION=precision, sass=precision == "ieee")
 
 
 @pytest.mark.parametrize("target", [AMPERE, HOPPER])
@@ -32,9 +32,9 @@ def test_fp32_that_reaches_the_tensor_cores(target, precision):
 
 @pytest.mark.parametrize("target", [AMPERE, HOPPER, BLACKWELL, MI300])
 def test_fp16_is_fine(target):
-    assert findings(RULE, product(target, 64, 64, 32)) == []
+    assert findings(RULE, product(target, 64, 64, 32, sass=False)) == []
 
 
 @pytest.mark.parametrize("target", BOTH_VENDORS)
 def test_arithmetic_without_a_dot_is_fine(target):
-    assert findings(RULE, row_sum(target, 1024)) == []
+    assert findings(RULE, row_sum(target, 1024, sass=False)) == []

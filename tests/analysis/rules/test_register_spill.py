@@ -1,6 +1,15 @@
 import pytest
 
-from tests.analysis.compiling import BOTH_VENDORS, HOPPER, MI300, Tensor, compile_subject, findings, line_of
+from tests.analysis.compiling import (
+    AMPERE,
+    BOTH_VENDORS,
+    HOPPER,
+    MI300,
+    Tensor,
+    compile_subject,
+    findings,
+    line_of,
+)
 from tests.analysis.machine_kernels import matmul, normalize, product, row_sum, sine
 from tritonparse.analysis.finding import NotChecked
 
@@ -16,6 +25,11 @@ def test_an_accumulator_that_is_too_large_is_blamed_with_the_arithmetic():
     assert "a 128×256 tile with `num_warps=8`" in finding.advice
     spill = finding.evidence[0]
     assert subject.source_map.listings["sass"].opcodes[spill.line - 1].startswith(("STL", "LDL"))
+
+
+def test_spills_are_counted_in_a_long_loop_on_ampere():
+    (finding,) = findings(RULE, product(AMPERE, 128, 128, 32, num_warps=2))
+    assert "instructions in loops" in finding.details
 
 
 def test_the_advised_tile_does_not_spill():

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from tests.analysis.compiling import AMPERE, HOPPER, MI300, findings, line_of
@@ -5,6 +7,7 @@ from tests.analysis.machine_kernels import matmul, product
 from tritonparse.analysis.assemble import assembled
 from tritonparse.analysis.finding import NotChecked
 from tritonparse.analysis.subject import Subject
+from tritonparse.trace import open_trace
 
 pytestmark = pytest.mark.triton
 RULE = "serialized-mma"
@@ -25,6 +28,15 @@ def test_the_verdict_is_that_of_ptxas(side, stages):
     variant = product(HOPPER, side, side, 32, num_warps=4, num_stages=stages, sass=False).variant
     subject = Subject.of(variant, assemble=True)
     assert bool(findings(RULE, subject)) == bool(assembled(subject).serialized_because)
+
+
+def test_a_recorded_kernel_without_a_spill_and_its_look_alike():
+    with open_trace(Path(__file__).parents[2] / "fixtures" / "hopper-products.ndjson.gz") as trace:
+        found = {variant.name: findings(RULE, Subject.of(variant)) for variant in trace.variants}
+    (finding,) = found["tuned_matmul_kernel"]
+    assert (finding.line, finding.called_from) == (48, 64)
+    assert finding.advice.startswith("Try `num_stages=3`")
+    assert found["_attention_kernel"] == []
 
 
 def test_one_wait_after_a_chain_is_fine():

@@ -19,6 +19,7 @@ RULE = "low-occupancy"
 
 # In warps for each scheduler. Large tiles often pay for so few, so this is mostly a note.
 _FEW = 2
+_HARMLESS_SPILL_BYTES = 64
 
 
 def check(subject: Subject) -> Iterator[Finding]:
@@ -29,12 +30,11 @@ def check(subject: Subject) -> Iterator[Finding]:
         raise NotChecked("the trace has no count of registers; try --assemble")
     if not 0 < fit.warps <= _FEW * target.limits.schedulers:
         return
-    if not usage.spill_bytes and (_hides_latency(subject) or _all_fit_at_once(subject, target, fit)):
+    spills = (usage.spill_bytes or 0) > _HARMLESS_SPILL_BYTES
+    if not spills and (_hides_latency(subject) or _all_fit_at_once(subject, target, fit)):
         return
     cuts = [_cut(limit, target, target.limits, usage, fit.blocks + 1) for limit in fit.limited_by]
-    starved = (
-        fit.warps <= target.limits.schedulers and not usage.spill_bytes and not uses_tensor_cores(subject)
-    )
+    starved = fit.warps <= target.limits.schedulers and not spills and not uses_tensor_cores(subject)
     allowed = ", ".join(f"{limit} {blocks}" for limit, blocks in fit.blocks_by_limit.items())
     yield Finding(
         RULE,

@@ -95,5 +95,9 @@ SASS = InstructionSet(
     },
     _sass_transfer,
     # Only under a condition: slow paths lie at the end of the code, and jump back without one.
-    re.compile(r"(?:@!?U?P\d BRA[.\w]*|BRA[.\w]* !?U?P\d,) (?:!?U?P\d, )?`?\(?([.\w]+)"),
+    # A loop may also be left by a condition, on Ampere with a "call", and the branch back follows.
+    re.compile(
+        r"(?:@!?U?P\d (?:(?:CALL\.REL\.NOINC \S+|EXIT)\n\w+ )?BRA[.\w]*|BRA[.\w]* !?U?P\d,)"
+        r" (?:!?U?P\d, )?`?\(?([.\w]+)"
+    ),
 )
