@@ -9,6 +9,8 @@ import click
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+GATE_TRIPPED = 3
+
 
 def _read_rank(context: click.Context, parameter: click.Parameter, text: str | None) -> int | str | None:
     if text is None or text.lower() == "none":
@@ -60,6 +62,22 @@ _OPTIONS = [
     ),
     click.option("--procedure-checks", metavar="FILE", help="FileCheck patterns to look for in the TTGIR."),
     click.option(
+        "--baseline", metavar="SOURCE", help="Compare with this trace, or earlier report or its zip."
+    ),
+    click.option(
+        "--fail-on",
+        metavar="WHAT",
+        multiple=True,
+        help="Exit 3 on: regression, warning, error, or rules by name. Commas separate them.",
+    ),
+    click.option("--sarif", metavar="FILE", help="Also write the findings as SARIF, for code review."),
+    click.option(
+        "--compare",
+        metavar="HASH,HASH",
+        multiple=True,
+        help="Add a page with these two variants side by side.",
+    ),
+    click.option(
         "--blobs",
         metavar="SIZE",
         default="0",
@@ -75,7 +93,18 @@ def report_options(function: Command) -> Command:
     return function
 
 
-def write_report(sources: Sequence[str | Path], **options: Any) -> None:
+def check_comparison(options: dict[str, Any]) -> None:
+    from tritonparse.report.comparison.policy import OptionError
+    from tritonparse.report.comparison.review import check_request
+
+    try:
+        check_request(options["baseline"], options["fail_on"], options["sarif"], options["compare"])
+    except OptionError as error:
+        raise click.UsageError(str(error)) from error
+
+
+def write_report(sources: Sequence[str | Path], **options: Any) -> int:
+    """Returns the exit status."""
     from tritonparse.report import build_report
     from tritonparse.report.words import one_line
 
@@ -85,6 +114,7 @@ def write_report(sources: Sequence[str | Path], **options: Any) -> None:
     for line in report.digest:
         click.echo(line)
     click.echo(f"Open {report.index}")
+    return GATE_TRIPPED if report.tripped else 0
 
 
 @click.command(epilog="\b\nExample:\n  tritonparse report ./logs -o report")
@@ -92,4 +122,5 @@ def write_report(sources: Sequence[str | Path], **options: Any) -> None:
 @report_options
 def command(sources: tuple[str, ...], **options: Any) -> None:
     """Build a static HTML report from traces: files, folders or archives, raw or parsed."""
-    write_report(sources, **options)
+    check_comparison(options)
+    raise click.exceptions.Exit(write_report(sources, **options))

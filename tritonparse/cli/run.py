@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from tritonparse.cli.report import report_options, write_report
+from tritonparse.cli.report import check_comparison, report_options, write_report
 from tritonparse.errors import TritonParseError
 
 _EXAMPLES = """\b
@@ -70,14 +70,16 @@ def command(
             else ""
         )
         raise click.ClickException(f"{script}: no such file{hint}")
+    check_comparison(options)
     check_destination(options["out"], options["overwrite"])
     # The folder was fit to use. Whatever the program or its trace adds to it meanwhile just stays.
     options |= {"overwrite": True, "title": options["title"] or Path(script).name}
     program = Program([*(["-m"] if is_module else ["--"]), script, *arguments], targets, interpret, time)
+    gate: list[int] = []
     status = trace_program(
         program,
         trace_dir,
-        report=lambda folder: write_report([folder], **options),
+        report=lambda folder: gate.append(write_report([folder], **options)),
         tell=lambda message: click.echo(message, err=True),
     )
-    raise click.exceptions.Exit(status)
+    raise click.exceptions.Exit(status or max(gate, default=0))

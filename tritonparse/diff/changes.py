@@ -89,7 +89,7 @@ def _surplus(these: tuple[FindingSnapshot, ...], those: tuple[FindingSnapshot, .
             surplus.append(finding)
         else:
             spare.remove(match)
-    return surplus
+    return sorted(surplus, key=these.index)
 
 
 def _gravity(finding: FindingSnapshot) -> int:

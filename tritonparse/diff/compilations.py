@@ -3,13 +3,12 @@
 import uuid
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
 
 from tritonparse.analysis.facts import AnalysisOptions, gather_facts
 from tritonparse.analysis.subject import Subject
 from tritonparse.diff.alignment import similarity
 from tritonparse.diff.changes import VariantChange, compare_variants, pair_functions
-from tritonparse.diff.describing import complete_variant
+from tritonparse.diff.describing import complete_variant, list_functions
 from tritonparse.diff.inputs import first_launch
 from tritonparse.diff.pairing import Member, Pair
 from tritonparse.diff.python_lines import PythonLine, compare_python_lines
@@ -88,7 +87,7 @@ def diff_id(*parts: object) -> str:
 def _analyse(operand: Operand) -> tuple[Member, SourceMap]:
     subject = Subject.of(operand.variant)
     facts = gather_facts(subject, AnalysisOptions())
-    variant = complete_variant(operand.outline, subject, facts, facts.findings)
+    variant = complete_variant(operand.outline, list_functions(subject), facts, facts.findings)
     return Member(KernelSnapshot(name=operand.variant.name, variants=(variant,)), variant), subject.source_map
 
 
@@ -203,11 +202,14 @@ def _tensor_diff(task: CompilationTask) -> Json:
 
 
 def _summary(event: Json, change: VariantChange, diffs: dict[str, TextDiff], lines: list[PythonLine]) -> Json:
+    changed = [find_stage(stage).title for stage, diff in diffs.items() if diff.changes]
+    # Findings also depend on launches, which are no part of a compilation.
+    gained, lost = (change.gained, change.lost) if changed or change.settings else ([], [])
     highlights = [
         *(f"{d.name}: {d.before} → {d.after}" for d in change.settings),
         *(["Python source differs"] if event["python_source_diff"]["status"] == "different" else []),
-        *(f"new {f.severity}{_at(f.path, f.line)}: {f.message.replace('`', '')}" for f in change.gained),
-        *(f"{f.severity} gone: {f.message.replace('`', '')}" for f in change.lost),
+        *(f"new {f.severity}{_at(f.path, f.line)}: {f.message.replace('`', '')}" for f in gained),
+        *(f"{f.severity} gone: {f.message.replace('`', '')}" for f in lost),
         *(str(figure) for figure in change.moved if figure.key not in ("programs", "gpu_seconds")),
         *(
             f"Tensor '{name}': {result['status'].replace('_', ' ')}"
@@ -215,7 +217,7 @@ def _summary(event: Json, change: VariantChange, diffs: dict[str, TextDiff], lin
             if result["status"] not in ("identical", "close", "skipped")
         ),
     ]
-    if changed := [find_stage(stage).title for stage, diff in diffs.items() if diff.changes]:
+    if changed:
         highlights.append(f"code changed in {', '.join(changed)}")
     alone = [find_stage(stage).title for stage in event["ir_stats"] if stage not in diffs]
     if alone:
@@ -239,5 +241,5 @@ def _summary(event: Json, change: VariantChange, diffs: dict[str, TextDiff], lin
     }
 
 
-def _at(path: str | None, line: Any) -> str:
+def _at(path: str | None, line: int | None) -> str:
     return f" at {short_path(path)}:{line}" if path and line else ""

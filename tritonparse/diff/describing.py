@@ -1,20 +1,16 @@
 """From a trace to its snapshot: first what needs no IR, and then, in a worker, what does."""
 
-import contextlib
 from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from tritonparse.analysis.accesses import memory_accesses
 from tritonparse.analysis.causes import graph_label
 from tritonparse.analysis.facts import VariantFacts
-from tritonparse.analysis.finding import Finding
-from tritonparse.analysis.instructions import instruction_mix
-from tritonparse.analysis.loops import loops
-from tritonparse.analysis.occupancy import occupancy
+from tritonparse.analysis.finding import SEVERITIES, Finding
 from tritonparse.analysis.parameters import definition_line, function_text
 from tritonparse.analysis.study import KernelStudy
 from tritonparse.analysis.subject import Subject
+from tritonparse.analysis.timing import GpuTime
 from tritonparse.analysis.traits import Kind, Traits, describe_target
 from tritonparse.analysis.tuning import Tuning
 from tritonparse.diff.snapshot import (
@@ -46,7 +42,7 @@ def outline_kernel(study: KernelStudy) -> KernelSnapshot:
     )
 
 
-def outline_variant(study: KernelStudy, variant: Variant) -> VariantSnapshot:
+def outline_variant(study: KernelStudy, variant: Variant, time: GpuTime | None = None) -> VariantSnapshot:
     traits = study.traits[variant]
     return VariantSnapshot(
         hash=variant.hash,
@@ -61,19 +57,24 @@ def outline_variant(study: KernelStudy, variant: Variant) -> VariantSnapshot:
             calls=_calls(variant),
             functions=(_function(variant.source),) if variant.source else (),
             generated=variant.is_inductor,
-            shapes=tuple(_shape(shape, traits) for shape in variant.log.real_shapes[:_SHAPES]),
+            shapes=tuple(_shape(shape, traits, time) for shape in variant.log.real_shapes[:_SHAPES]),
         ),
     )
 
 
 def complete_variant(
-    outline: VariantSnapshot, subject: Subject, facts: VariantFacts, findings: Iterable[Finding]
+    outline: VariantSnapshot,
+    functions: tuple[Function, ...],
+    facts: VariantFacts,
+    findings: Iterable[Finding],
 ) -> VariantSnapshot:
-    found = tuple(map(_finding, findings))
-    usage = facts.resources
+    found = tuple(sorted(map(_finding, findings), key=lambda finding: SEVERITIES.index(finding.severity)))
+    usage, mix = facts.resources, facts.mix
     details = replace(
-        _measured(outline.details, subject),
-        functions=_functions(outline, subject),
+        outline.details,
+        functions=functions,
+        access_bytes=min((access.width for access in facts.accesses if access.width), default=None),
+        mix_stage=mix.stage if mix else None,
         dormant=found if outline.discarded else (),
     )
     return replace(
@@ -83,9 +84,21 @@ def complete_variant(
         registers_estimated=None if usage.registers is None else usage.registers_estimated,
         shared_bytes=usage.shared_bytes,
         spill_bytes=usage.spill_bytes,
+        occupancy=facts.occupancy.fraction if facts.occupancy else None,
+        pipeline_depth=max((loop.depth for loop in facts.loops), default=None),
+        instruction_mix={group.name: group.count for group in mix.classes} if mix else None,
         findings=() if outline.discarded else found,
         not_checked=facts.not_checked,
     )
+
+
+def list_functions(subject: Subject, callees: Iterable[SourceText] = ()) -> tuple[Function, ...]:
+    """The kernel, under the path that its IR uses, and then the user's functions that it calls."""
+    if (source := subject.variant.source) is None:
+        return ()
+    kernel = replace(_function(source), path=subject.source_map.kernel_file or source.file_path)
+    texts = (*subject.compilation.sources, *callees)
+    return (kernel, *dict.fromkeys(_function(text) for text in texts if not is_machinery(text.file_path)))
 
 
 def list_picks(study: KernelStudy) -> tuple[Round, ...]:
@@ -104,30 +117,6 @@ def _round(tuning: Tuning) -> Round | None:
         config=pick.label or ", ".join(f"{name}={value}" for name, value in pick.config.items()),
         seconds=pick.milliseconds / 1000 if pick.milliseconds else None,
     )
-
-
-def _measured(details: Details, subject: Subject) -> Details:
-    """A figure whose analysis fails stays unknown. The variant's own page says why."""
-    with contextlib.suppress(Exception):
-        if mix := instruction_mix(subject):
-            details = replace(details, mix_stage=mix.stage, mix={c.name: c.count for c in mix.classes})
-    with contextlib.suppress(Exception):
-        widths = [access.width for access in memory_accesses(subject) if access.width]
-        details = replace(details, access_bytes=min(widths, default=None))
-    with contextlib.suppress(Exception):
-        details = replace(details, pipeline_depth=max((loop.depth for loop in loops(subject)), default=None))
-    with contextlib.suppress(Exception):
-        if resident := occupancy(subject):
-            details = replace(details, occupancy=round(resident.fraction, 4))
-    return details
-
-
-def _functions(outline: VariantSnapshot, subject: Subject) -> tuple[Function, ...]:
-    if not outline.details.functions:
-        return ()
-    kernel = outline.details.functions[0]
-    callees = [_function(text) for text in subject.compilation.sources if not is_machinery(text.file_path)]
-    return (replace(kernel, path=subject.source_map.kernel_file or kernel.path), *callees)
 
 
 def _function(source: SourceText) -> Function:
@@ -149,13 +138,20 @@ def _calls(variant: Variant) -> tuple[tuple[str, int, str], ...]:
     return tuple((f"{base_name(f.filename)}:{f.name}", f.line, f.loc.strip()[:120]) for f in frames[:_FRAMES])
 
 
-def _shape(shape: LaunchShape, traits: Traits) -> Shape:
+def _shape(shape: LaunchShape, traits: Traits, time: GpuTime | None) -> Shape:
     passed = [
         f"{name}={describe(argument)}"
         for name, argument in shape.arguments.items()
         if name not in traits or traits[name].kind != "constexpr"
     ]
-    return Shape(arguments=", ".join(passed), grid=shape.grid, launches=shape.tally.launches)
+    measured = time.of_shape(shape) if time else None
+    return Shape(
+        arguments=", ".join(passed),
+        grid=shape.grid,
+        launches=shape.tally.launches,
+        # A time that was shared out among launches that look alike is no measurement of these.
+        seconds=measured.mean_seconds if measured and not measured.ambiguous else None,
+    )
 
 
 def _finding(finding: Finding) -> FindingSnapshot:

@@ -78,6 +78,11 @@ class FigureChange:
         return (self.after - self.before) * self.figure.worse
 
     @property
+    def is_marked(self) -> bool:
+        """Whether it moved, either way, by more than its default threshold."""
+        return self.exceeds({}) or FigureChange(self.key, self.after, self.before).exceeds({})
+
+    @property
     def texts(self) -> list[str]:
         values = zip((self.before, self.after), self.estimated, strict=True)
         return ["?" if value is None else "≈" * rough + self.figure.spell(value) for value, rough in values]
@@ -116,11 +121,15 @@ def _changes(before: VariantSnapshot, after: VariantSnapshot) -> Iterator[Figure
     yield FigureChange("registers", before.registers, after.registers, estimated)
     yield FigureChange("spill_bytes", before.spill_bytes, after.spill_bytes)
     yield FigureChange("shared_bytes", before.shared_bytes, after.shared_bytes)
-    yield FigureChange("occupancy", a.occupancy, b.occupancy, estimated)
-    yield FigureChange("pipeline_depth", a.pipeline_depth, b.pipeline_depth)
+    yield FigureChange("occupancy", before.occupancy, after.occupancy, estimated)
+    yield FigureChange("pipeline_depth", before.pipeline_depth, after.pipeline_depth)
     yield FigureChange("access_bytes", a.access_bytes, b.access_bytes)
-    if a.mix and b.mix and a.mix_stage == b.mix_stage:
-        yield FigureChange("instructions", sum(a.mix.values()), sum(b.mix.values()))
+    if (
+        (old_mix := before.instruction_mix)
+        and (new_mix := after.instruction_mix)
+        and a.mix_stage == b.mix_stage
+    ):
+        yield FigureChange("instructions", sum(old_mix.values()), sum(new_mix.values()))
     grids = [side.shapes[0].grid if side.shapes else None for side in (a, b)]
     old, new = (None if grid is None else math.prod(grid) for grid in grids)
     yield FigureChange("programs", old, new)

@@ -41,6 +41,14 @@ class PythonLine:
     def changed(self) -> bool:
         return any(stage.changed for stage in self.stages.values())
 
+    @property
+    def opcodes(self) -> list[tuple[str, int]]:
+        """What it gained and lost in the lowest stage where it did, the largest first."""
+        for stage in reversed(self.stages.values()):
+            if moved := [(opcode, number) for opcode, number in stage.opcodes.items() if number]:
+                return sorted(moved, key=lambda item: -abs(item[1]))
+        return []
+
 
 def compare_python_lines(
     variants: tuple[VariantSnapshot, VariantSnapshot],

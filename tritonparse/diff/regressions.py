@@ -10,8 +10,10 @@ from tritonparse.diff.pairing import Member, Pair
 from tritonparse.diff.picks import MovedPick
 from tritonparse.diff.snapshot import FindingSnapshot
 
-# These judge a launch, so they say nothing of a candidate until it is picked.
-_LAUNCH_RULES = {"small-grid"}
+# This judges a launch, so it says nothing of a candidate until that is picked.
+_LAUNCH_RULE = "small-grid"
+# This judges a kernel, and any of its variants may carry the finding.
+_KERNEL_RULE = "recompilation"
 
 
 @dataclass(frozen=True)
@@ -24,31 +26,30 @@ class Regression:
 
 
 def list_regressions(
-    match: KernelMatch,
-    changes: Mapping[Pair, VariantChange],
-    same_code: Mapping[Pair, bool],
-    picks: list[MovedPick],
-    thresholds: Thresholds,
+    match: KernelMatch, changes: Mapping[Pair, VariantChange], picks: list[MovedPick], thresholds: Thresholds
 ) -> Iterator[Regression]:
     newly_picked = {pick.after.pick for pick in picks}
+    earlier = [variant for kernel in match.formerly for variant in kernel.variants]
+    known = {f.rule for variant in earlier for f in variant.findings if f.severity != "note"}
     for pair in match.pairs:
-        variant = pair.after.variant
+        variant, change = pair.after.variant, changes[pair]
         moved = variant.hash in newly_picked or pair.before.variant.discarded
         # Inductor searches for its candidates, so one source may get others from run to run.
-        searched = variant.details.generated and not changes[pair].source_changed and pair.method == "name"
-        if not variant.discarded and not (moved and (same_code[pair] or searched)):
-            yield from _of_pair(pair, changes[pair], moved, thresholds)
-    known = {
-        f.rule for old in match.formerly for v in old.variants for f in v.findings if f.severity != "note"
-    }
-    for member in match.gained:
+        searched = variant.details.generated and pair.method == "name"
+        if not variant.discarded and not (
+            moved and not change.source_changed and (searched or not change.settings)
+        ):
+            excused = known & {_KERNEL_RULE} | ({_LAUNCH_RULE} if moved else set())
+            yield from _of_pair(pair, change, excused, thresholds)
+    # If the baseline has the kernel's name and nothing more, nobody knows what it had.
+    for member in match.gained if earlier or not match.formerly else ():
         if not (member.variant.details.generated and member.variant.hash in newly_picked):
             yield from _of_findings(member, [f for f in member.variant.findings if f.rule not in known])
     name = match.kernel.name
     for pick in picks:
         if pick.time.exceeds(thresholds):
             yield Regression(name, pick.time.key, f"{pick.time}, as the pick moved to {pick.after.config}")
-    if match.formerly and (count := count_variants(match)).exceeds(thresholds):
+    if earlier and (count := count_variants(match)).exceeds(thresholds):
         yield Regression(name, count.key, str(count))
 
 
@@ -56,8 +57,10 @@ def count_variants(match: KernelMatch) -> FigureChange:
     return FigureChange("variants", len(match.pairs) + len(match.lost), len(match.kernel.variants))
 
 
-def _of_pair(pair: Pair, change: VariantChange, moved: bool, thresholds: Thresholds) -> Iterator[Regression]:
-    gained = [finding for finding in change.gained if not (moved and finding.rule in _LAUNCH_RULES)]
+def _of_pair(
+    pair: Pair, change: VariantChange, excused: set[str], thresholds: Thresholds
+) -> Iterator[Regression]:
+    gained = [finding for finding in change.gained if finding.rule not in excused]
     found = list(_of_findings(pair.after, gained))
     yield from found
     before, after = pair.before.variant, pair.after.variant
@@ -66,8 +69,8 @@ def _of_pair(pair: Pair, change: VariantChange, moved: bool, thresholds: Thresho
     paid_off = not found and _paid_off(change, thresholds)
     spills = any(regression.rule == "register-spill" for regression in found)
     for figure in change.figures:
-        excused = (paid_off and figure.figure.is_price) or (spills and figure.key == "spill_bytes")
-        if figure.exceeds(thresholds) and not excused:
+        explained = (paid_off and figure.figure.is_price) or (spills and figure.key == "spill_bytes")
+        if figure.exceeds(thresholds) and not explained:
             yield Regression(pair.after.kernel.name, figure.key, str(figure), after.hash)
 
 

@@ -7,6 +7,8 @@ added, with a default, but none may change its meaning.
 import functools
 import re
 
+import msgspec
+
 from tritonparse.analysis.finding import Severity
 from tritonparse.analysis.traits import Kind, Trait, Traits, source_digest
 from tritonparse.trace.events import Record, SourceText
@@ -58,17 +60,14 @@ class Details(Record, frozen=True):
     functions: tuple[Function, ...] = ()  # the kernel, then the user's functions that it calls
     generated: bool = False
     shapes: tuple[Shape, ...] = ()
-    pipeline_depth: int | None = None
     access_bytes: int | None = None  # the narrowest global load or store
-    occupancy: float | None = None
-    mix_stage: str | None = None
-    mix: dict[str, int] = {}  # instructions by class
+    mix_stage: str | None = None  # where the instructions were counted
     dormant: tuple[FindingSnapshot, ...] = ()  # of a discarded candidate
 
 
 class VariantSnapshot(Record, frozen=True):
     hash: str
-    details: Details
+    details: Details = msgspec.field(name="for_comparison")
     page: str | None = None
     compiled: bool = True
     discarded: bool = False
@@ -81,6 +80,9 @@ class VariantSnapshot(Record, frozen=True):
     registers_estimated: bool | None = None
     shared_bytes: int | None = None
     spill_bytes: int | None = None
+    occupancy: float | None = None
+    pipeline_depth: int | None = None
+    instruction_mix: dict[str, int] | None = None
     findings: tuple[FindingSnapshot, ...] = ()
     not_checked: dict[str, str] = {}
 

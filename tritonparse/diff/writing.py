@@ -13,6 +13,7 @@ from tritonparse.diff.tensors import Json
 from tritonparse.errors import OutputError
 from tritonparse.output import staged_folder
 from tritonparse.trace.archives import chunks_of
+from tritonparse.trace.limits import Budget
 from tritonparse.trace.model import Variant
 from tritonparse.trace.streams import DamageError, Stream, decompress, find_codec
 
@@ -81,9 +82,10 @@ def _line(event: Json) -> bytes:
 
 def _content(path: Path) -> Iterator[bytes]:
     with path.open("rb") as file:
-        packed = Stream(chunks_of(file))
+        packed, budget = Stream(chunks_of(file)), Budget()
+        budget.read = path.stat().st_size
         codec = find_codec(packed.peek(16))
-        yield from decompress(packed, codec) if codec else packed
+        yield from decompress(packed, codec, budget, str(path)) if codec else packed
 
 
 def _ending_of(path: Path) -> tuple[str | None, bool]:

@@ -1,6 +1,7 @@
 """Building a report: read the traces, render each variant in a worker, then the pages above them."""
 
 import os
+from collections.abc import Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,8 +12,11 @@ from markupsafe import Markup
 from tritonparse.analysis.assemble import require_ptxas
 from tritonparse.analysis.facts import AnalysisOptions
 from tritonparse.analysis.procedure_checks.definitions import load_procedures
+from tritonparse.diff.regressions import Regression
 from tritonparse.report.attention import rank_concerns
 from tritonparse.report.companions import read_companions
+from tritonparse.report.comparison.baseline import Selection
+from tritonparse.report.comparison.review import Review, begin_review, check_request, review_run, write_sarif
 from tritonparse.report.destination import check_destination, staged_report, write_text
 from tritonparse.report.entries import KernelEntry
 from tritonparse.report.facts_file import describe_report, to_json
@@ -42,6 +46,7 @@ class Report:
     warnings: list[str]
     facts: dict[str, Any]  # the contents of report.json
     digest: list[str]  # a few lines for a terminal
+    tripped: list[Regression]  # what `fail_on` found: each has a `kernel`, a `rule` and a `message`
 
     def __fspath__(self) -> str:
         return str(self.index)
@@ -62,6 +67,10 @@ def build_report(
     procedure_checks: PathLike | None = None,
     blobs: int = 0,
     notes: PathLike | None = None,
+    baseline: PathLike | None = None,
+    fail_on: str | Iterable[str] | None = None,
+    sarif: PathLike | None = None,
+    compare: str | Iterable[str] | None = None,
     executor: Executor | None = None,
     progress: bool = True,
 ) -> Report:
@@ -74,6 +83,7 @@ def build_report(
     given = [Path(sources)] if isinstance(sources, str | os.PathLike) else [Path(s) for s in sources]
     out = Path(out)
     check_destination(out, overwrite)
+    request = check_request(baseline, fail_on, sarif, compare)
     notes_file = read_notes(notes) if notes else None
     if assemble:
         require_ptxas()
@@ -81,6 +91,7 @@ def build_report(
     with (
         Workers(jobs, executor=executor, progress=progress) as workers,
         open_trace(given, rank=rank, kernel_allowlist=kernel_allowlist, workers=workers) as trace,
+        begin_review(request, trace, Selection(rank, kernel_allowlist, options), workers) as earlier,
     ):
         reasons, timing = read_companions(trace, torch_trace_dir, profile)
         # The workers again, so that after a failure they stop before their folder is removed.
@@ -88,7 +99,12 @@ def build_report(
             site = Site(
                 folder, title or _default_title(given), trace, options, reasons, timing, blobs, notes_file
             )
-            return _write_front(site, list(write_kernels(site, workers)), out / "index.html")
+            kernels = list(write_kernels(site, workers))
+            facts = describe_report(site.title, kernels)
+            review = review_run(request, earlier, site, kernels, facts, workers)
+            report = _write_front(site, kernels, facts, review, out / "index.html")
+    write_sarif(request, review)
+    return report
 
 
 def _default_title(sources: list[Path]) -> str:
@@ -97,21 +113,34 @@ def _default_title(sources: list[Path]) -> str:
     return "Triton kernels" if generic else ", ".join(names) or "Triton kernels"
 
 
-def _write_front(site: Site, kernels: list[KernelEntry], index: Path) -> Report:
+def _write_front(
+    site: Site, kernels: list[KernelEntry], facts: dict[str, Any], review: Review, index: Path
+) -> Report:
     results = [entry.result for kernel in kernels for entry in kernel.variants.values()]
     notes = _add_notes(site, kernels)
-    warnings = [*site.trace.warnings, *_variant_warnings(kernels)]
+    warnings = [*site.trace.warnings, *_variant_warnings(kernels), *review.warnings]
     overview, concerns = survey(site.trace), rank_concerns(kernels)
-    facts = describe_report(site.title, kernels, warnings)
+    facts |= {"warnings": warnings, **review.facts}
     stylesheet = build_stylesheet(
         max((result.linked_lines for result in results), default=0),
         max((len(result.stages) for result in results), default=0),
     )
-    write_text(site.root / "index.html", render_index(site, kernels, overview, concerns, warnings, notes))
+    write_text(
+        site.root / "index.html", render_index(site, kernels, overview, concerns, warnings, notes, review)
+    )
     write_text(site.root / "style.css", stylesheet)
     write_text(site.root / "report.json", to_json(facts))
-    write_text(site.root / "summary.md", write_markdown(site.title, overview, kernels, concerns, warnings))
-    return Report(index, warnings, facts, write_digest(overview, concerns))
+    write_text(
+        site.root / "summary.md",
+        write_markdown(site.title, overview, kernels, concerns, warnings, review.markdown),
+    )
+    return Report(
+        index,
+        warnings,
+        facts,
+        [*write_digest(overview, concerns), *review.digest(index.parent)],
+        review.tripped,
+    )
 
 
 def _add_notes(site: Site, kernels: list[KernelEntry]) -> Markup | None:

@@ -7,6 +7,7 @@ from tritonparse import __version__
 from tritonparse.analysis.causes import compile_seconds
 from tritonparse.analysis.speed import Speed
 from tritonparse.analysis.traits import SOURCE, describe_target
+from tritonparse.report.comparison.stored import describe_details, describe_picks
 from tritonparse.report.entries import KernelEntry, VariantEntry
 from tritonparse.report.findings import LinkedFinding
 from tritonparse.trace.frames import base_name
@@ -14,12 +15,13 @@ from tritonparse.trace.frames import base_name
 FORMAT = 1
 
 
-def describe_report(title: str, kernels: list[KernelEntry], warnings: list[str]) -> dict[str, Any]:
+def describe_report(title: str, kernels: list[KernelEntry]) -> dict[str, Any]:
+    """The warnings and the comparison are filled in once they are known."""
     return {
         "format": FORMAT,
         "generator": f"tritonparse {__version__}",
         "title": title,
-        "warnings": warnings,
+        "warnings": [],
         "kernels": [_describe_kernel(kernel) for kernel in kernels],
         "comparison": None,
     }
@@ -38,7 +40,11 @@ def _describe_kernel(entry: KernelEntry) -> dict[str, Any]:
         "launches": kernel.launches,
         "benchmark_launches": kernel.benchmark_launches,
         "gpu_seconds": _rounded(entry.time.real.seconds) if entry.time and entry.time.real.launches else None,
-        "variants": [_describe_variant(variant) for variant in entry.variants.values()],
+        "picks": describe_picks(entry),
+        "variants": [
+            _describe_variant(variant) | {"for_comparison": describe_details(entry, variant)}
+            for variant in entry.variants.values()
+        ],
     }
 
 

@@ -9,6 +9,7 @@ from tritonparse.analysis.speed import Speed
 from tritonparse.analysis.timing import Measured, Timing
 from tritonparse.report import words
 from tritonparse.report.attention import Concern, list_unchecked
+from tritonparse.report.comparison.review import Review
 from tritonparse.report.entries import KernelEntry
 from tritonparse.report.kernel_table import group_kernels
 from tritonparse.report.overview import Overview
@@ -36,6 +37,7 @@ def render_index(
     concerns: list[Concern],
     warnings: list[str],
     notes: Markup | None,
+    review: Review,
 ) -> str:
     times = _rank_by_time(kernels, site.timing) if site.timing else []
     return render(
@@ -52,6 +54,7 @@ def render_index(
         groups=group_kernels(kernels),
         timeline=draw_timeline(site.trace),
         warnings=warnings,
+        review=review,
         notes=notes,
         search_index=build_search_index(_searched_pages(kernels)),
     )

@@ -9,6 +9,7 @@ from tritonparse.analysis.origins import Origin
 from tritonparse.analysis.study import tabulate_settings
 from tritonparse.analysis.traits import SOURCE
 from tritonparse.report.attention import list_unchecked, rank_concerns
+from tritonparse.report.comparison.siblings import nearest_siblings
 from tritonparse.report.entries import KernelEntry, VariantEntry
 from tritonparse.report.launch_view import view_launches
 from tritonparse.report.sources import SourceFile, show_kernel
@@ -43,6 +44,7 @@ def render_kernel(entry: KernelEntry, title: str, notes: Markup | None = None) -
         notes=notes,
         time=entry.time,
         entries=entry.variants,
+        siblings=nearest_siblings(entry),
         concerns=rank_concerns([entry]),
         unchecked=list_unchecked([entry]),
         groups=_group_by_source(entry),

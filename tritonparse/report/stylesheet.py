@@ -2,7 +2,7 @@
 
 from tritonparse import assets
 
-_PARTS = ("theme", "layout", "code", "pictures")
+_PARTS = ("theme", "layout", "code", "pictures", "diff")
 
 
 def build_stylesheet(most_lines: int, most_stages: int) -> str:

@@ -24,16 +24,24 @@ def escape_markdown(text: str) -> str:
 
 
 def write_markdown(
-    title: str, overview: Overview, kernels: list[KernelEntry], concerns: list[Concern], warnings: list[str]
+    title: str,
+    overview: Overview,
+    kernels: list[KernelEntry],
+    concerns: list[Concern],
+    warnings: list[str],
+    comparison: list[str],
 ) -> str:
     parts = [
         f"# {escape_markdown(title)}",
         escape_markdown(" · ".join([*overview.platform, overview.totals])),
         *(f"> {escape_markdown(notice.replace('`', ''))}" for notice in overview.notices),
+        *comparison,
         "## Findings",
-        _table(["", "Kernel", "Finding", "Line"], list(_finding_rows(concerns))) or "None.",
+        markdown_table(["", "Kernel", "Finding", "Line"], list(_finding_rows(concerns))) or "None.",
         "## Kernels",
-        _table(["Kernel", "Variants", "Launches", "For autotuning"], [_kernel_row(k) for k in kernels])
+        markdown_table(
+            ["Kernel", "Variants", "Launches", "For autotuning"], [_kernel_row(k) for k in kernels]
+        )
         or "None.",
     ]
     if warnings:
@@ -68,13 +76,13 @@ def _kernel_row(entry: KernelEntry) -> list[str]:
     return [kernel.name, *(f"{count:,}" for count in counts)]
 
 
-def _table(header: list[str], rows: list[list[str]]) -> str:
+def markdown_table(header: list[str], rows: list[list[str]], limit: int = _ROWS) -> str:
     if not rows:
         return ""
     cells = [
         header,
         ["---"] * len(header),
-        *([escape_markdown(cell) for cell in row] for row in rows[:_ROWS]),
+        *([escape_markdown(cell) for cell in row] for row in rows[:limit]),
     ]
-    more = f"\n\nand {len(rows) - _ROWS:,} more in the report" if len(rows) > _ROWS else ""
+    more = f"\n\nand {len(rows) - limit:,} more in the report" if len(rows) > limit else ""
     return "\n".join(f"| {' | '.join(row)} |" for row in cells) + more

@@ -11,6 +11,8 @@ from tritonparse.analysis.speed import list_speeds
 from tritonparse.analysis.subject import Subject
 from tritonparse.analysis.timing import GpuTime
 from tritonparse.analysis.traits import describe_target
+from tritonparse.diff.describing import list_functions
+from tritonparse.diff.snapshot import Function
 from tritonparse.ir import Counts
 from tritonparse.report.destination import write_text
 from tritonparse.report.findings import LinkedFinding, cited_lines, link_findings
@@ -64,6 +66,7 @@ class VariantResult:
     linked_lines: int
     warnings: list[str]
     reproducers: list[str]
+    functions: tuple[Function, ...]
     findable: Findable
 
 
@@ -92,6 +95,7 @@ def write_variant(task: VariantTask) -> VariantResult:
         python.class_count,
         [*source_map.warnings, *facts.failures],
         [reproducer.file for reproducer in offer.reproducers],
+        list_functions(subject, task.callees),
         list_findable(python, source_map),
     )
     speeds = list_speeds(variant, facts, task.time)

@@ -1,0 +1,48 @@
+"""Sharing a fixed amount of IR among the comparisons that nobody asked for, so that reports stay small."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tritonparse.report.comparison.page import Operand, shared_stages
+
+# Bytes of IR, on both sides together. A page takes about one and a half times what it compares.
+ALLOWANCE = 2_000_000
+# What tells most for its size goes first.
+_PRIORITY = ("ttgir", "ttir", "sass", "amdgcn", "ptx")
+
+
+class Share(NamedTuple):
+    stages: tuple[str, ...]
+    exact: tuple[str, ...]
+
+
+def in_full(before: Operand, after: Operand) -> Share:
+    stages = tuple(shared_stages(before, after))
+    return Share(stages, stages)
+
+
+def share_out(pairs: Sequence[tuple[Operand, Operand]]) -> list[Share]:
+    """Every pair gets one stage before any gets the next, the small ones first, and exact diffs come last."""
+    wishes = sorted(
+        (
+            exact,
+            _PRIORITY.index(stage) if stage in _PRIORITY else len(_PRIORITY),
+            _size(pair, stage),
+            number,
+            stage,
+        )
+        for number, pair in enumerate(pairs)
+        for stage in shared_stages(*pair)
+        for exact in (False, True)
+    )
+    granted: list[tuple[list[str], list[str]]] = [([], []) for _ in pairs]
+    left = ALLOWANCE
+    for exact, _, size, number, stage in wishes:
+        if size <= left and (not exact or stage in granted[number][0]):
+            granted[number][exact].append(stage)
+            left -= size
+    return [Share(tuple(stages), tuple(exact)) for stages, exact in granted]
+
+
+def _size(pair: tuple[Operand, Operand], stage: str) -> int:
+    return sum(file.stat().st_size for side in pair if (file := side.file(stage)))

@@ -1,0 +1,167 @@
+"""A run against its baseline, worked out for the index, the summaries and report.json."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from tritonparse.diff.changes import VariantChange
+from tritonparse.diff.figures import FigureChange
+from tritonparse.diff.matching import KernelMatch, Matching
+from tritonparse.diff.pairing import Pair
+from tritonparse.diff.picks import MovedPick
+from tritonparse.diff.regressions import Regression
+from tritonparse.diff.snapshot import FindingSnapshot
+from tritonparse.report import words
+from tritonparse.report.comparison.page import PageResult
+
+Verdict = Literal["worse", "better", "changed", "same"]
+VERDICTS: tuple[Verdict, ...] = ("worse", "better", "changed", "same")
+
+
+@dataclass
+class PairOutcome:
+    pair: Pair
+    change: VariantChange
+    regressions: list[Regression]  # without the accepted ones
+    result: PageResult
+
+    @property
+    def is_news(self) -> bool:
+        change = self.change
+        edited = change.settings or change.source_changed or self.result.changed
+        if self.pair.after.variant.discarded or self.pair.before.variant.discarded:
+            return bool(edited)  # anything else about a candidate follows from the pick
+        return bool(edited or change.gained or change.lost or change.shapes_changed or self.figures)
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.regressions:
+            return "worse"
+        if not self.is_news:
+            return "same"
+        cured = any(finding.severity != "note" for finding in self.change.lost)
+        faster = any(figure.key == "gpu_seconds" and figure.worsening < 0 for figure in self.figures)
+        return "better" if (cured or faster) and not self.pair.after.variant.discarded else "changed"
+
+    @property
+    def figures(self) -> list[FigureChange]:
+        """Those that moved. No two times are equal, so a time must move by more than noise."""
+        return [f for f in self.change.moved if f.key != "gpu_seconds" or f.is_marked or self.trips(f.key)]
+
+    @property
+    def causes(self) -> list[str]:
+        change = self.change
+        return change.causes or ["launched differently"] * change.shapes_changed
+
+    @property
+    def code(self) -> str:
+        if self.result.changed:
+            return f"code changed in {words.series(self.result.changed)}"
+        return "no change in code" if self.result.complete else "code not compared in full"
+
+    def trips(self, rule: str) -> bool:
+        return any(regression.rule == rule for regression in self.regressions)
+
+
+@dataclass
+class Comparison:
+    baseline: str  # its title
+    matching: Matching
+    outcomes: list[PairOutcome]  # the worse first
+    picks: list[tuple[KernelMatch, MovedPick]]
+    regressions: list[Regression]
+    accepted: list[Regression]
+
+    def with_verdict(self, verdict: Verdict) -> list[PairOutcome]:
+        return [outcome for outcome in self.outcomes if outcome.verdict == verdict]
+
+    @property
+    def unpaired_regressions(self) -> list[Regression]:
+        """Those of new kernels and variants, of picks, and of a kernel as a whole."""
+        paired = {regression for outcome in self.outcomes for regression in outcome.regressions}
+        return [regression for regression in self.regressions if regression not in paired]
+
+    @property
+    def renamed(self) -> list[KernelMatch]:
+        return [match for match in self.matching.kernels if match.renamed_from]
+
+    @property
+    def recounted(self) -> list[KernelMatch]:
+        return [match for match in self.matching.kernels if match.formerly and (match.gained or match.lost)]
+
+    @property
+    def unjudged(self) -> list[tuple[str, FindingSnapshot]]:
+        """Warnings and errors of the new run that the baseline could not be checked for."""
+        return [
+            (outcome.pair.after.kernel.name, finding)
+            for outcome in self.outcomes
+            for finding in outcome.change.unknown
+            if finding in outcome.pair.after.variant.findings and finding.severity != "note"
+        ]
+
+    @property
+    def headline(self) -> str:
+        worse = {regression.kernel for regression in self.regressions}
+        counts = {
+            "improved": len({o.pair.after.kernel.name for o in self.with_verdict("better")} - worse),
+            "changed": len({o.pair.after.kernel.name for o in self.with_verdict("changed")} - worse),
+            "added": len(self.matching.added),
+            "removed": len(self.matching.removed),
+            "renamed": len(self.renamed),
+        }
+        parts = [f"{words.count(len(worse), 'kernel')} got worse" if worse else "Nothing got worse"]
+        parts += [f"{count:,} {what}" for what, count in counts.items() if count]
+        parts += [f"{words.count(len(self.picks), 'autotuning pick')} moved"] if self.picks else []
+        if len(parts) == 1 and not worse and not self.recounted:
+            return "Nothing changed"
+        return ", ".join(parts)
+
+
+def describe_comparison(comparison: Comparison) -> dict[str, Any]:
+    """For report.json."""
+    matching = comparison.matching
+    return {
+        "baseline": comparison.baseline,
+        "added": [match.kernel.name for match in matching.added],
+        "removed": [kernel.name for kernel in matching.removed],
+        "renamed": [
+            {"before": m.renamed_from, "after": m.kernel.name, "uncertain": any(p.doubt for p in m.pairs)}
+            for m in comparison.renamed
+        ],
+        "regressions": list(map(describe_regression, comparison.regressions)),
+        "accepted": list(map(describe_regression, comparison.accepted)),
+        "moved_picks": [
+            {"kernel": m.kernel.name, "key": p.after.key, "before": p.before.config, "after": p.after.config}
+            for m, p in comparison.picks
+        ],
+        "variants": list(map(_describe_outcome, comparison.outcomes)),
+    }
+
+
+def describe_regression(regression: Regression) -> dict[str, Any]:
+    finding = regression.finding
+    return {
+        "kernel": regression.kernel,
+        "rule": regression.rule,
+        "message": regression.message,
+        "hash": regression.hash,
+        "path": finding and finding.path,
+        "line": finding and finding.line,
+    }
+
+
+def _describe_outcome(outcome: PairOutcome) -> dict[str, Any]:
+    pair, change, result = outcome.pair, outcome.change, outcome.result
+    return {
+        "kernel": pair.after.kernel.name,
+        "before": pair.before.variant.hash,
+        "after": pair.after.variant.hash,
+        "verdict": outcome.verdict,
+        "uncertain": pair.doubt,
+        "page": result.page,
+        "settings": {d.name: [d.before, d.after] for d in change.settings},
+        "source_changed": change.source_changed,
+        "code_changed": True if result.changed else False if result.complete else None,
+        "findings_gained": [finding.rule for finding in change.gained],
+        "findings_lost": [finding.rule for finding in change.lost],
+        "figures": {figure.key: [figure.before, figure.after] for figure in change.moved},
+    }

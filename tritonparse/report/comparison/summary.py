@@ -1,0 +1,113 @@
+"""The comparison and the gate in a few lines, for `summary.md` and for a terminal."""
+
+from collections.abc import Iterator
+
+from tritonparse.diff.regressions import Regression
+from tritonparse.diff.snapshot import FindingSnapshot
+from tritonparse.report import words
+from tritonparse.report.comparison.gate import REGRESSION, Gate
+from tritonparse.report.comparison.outcome import Comparison, PairOutcome
+from tritonparse.report.summary import escape_markdown, markdown_table
+from tritonparse.trace.frames import short_path
+
+# Few enough that the file stays far below GitHub's limit even if every cell is full of escapes.
+_ROWS = 25
+_TERMINAL_ROWS = 20
+
+
+def write_markdown_parts(comparison: Comparison | None, gate: Gate | None) -> list[str]:
+    parts = []
+    if gate:
+        parts += [f"**{escape_markdown(gate_verdict(gate))}**"]
+        listed = comparison.regressions if comparison else []
+        parts += _table(
+            ["Kernel", "Rule", "What", "Line"], [_row(r) for r in gate.tripped if r not in listed]
+        )
+    if comparison:
+        parts += [
+            f"## Against {escape_markdown(comparison.baseline or 'the baseline')}",
+            f"{comparison.headline}.",
+        ]
+        causes = {r: ", ".join(o.causes) for o in comparison.outcomes for r in o.regressions}
+        worse = [
+            [r.kernel, causes.get(r, "new" if r.hash else ""), *_row(r)[2:]] for r in comparison.regressions
+        ]
+        parts += _table(["Got worse", "Change", "Consequence", "Line"], worse)
+        news = [o for o in comparison.outcomes if o.verdict != "same" and not o.pair.after.variant.discarded]
+        parts += _table(["Kernel", "", "Change", "Figures"], list(map(_outcome_row, news)))
+        parts += _table(["Kernel", "Also"], list(_other_rows(comparison)))
+    return parts + [f"> {escape_markdown(notice)}" for notice in list_notices(comparison, gate)[:5]]
+
+
+def write_digest_lines(comparison: Comparison | None, gate: Gate | None) -> list[str]:
+    lines = []
+    if comparison:
+        lines.append(f"Against {comparison.baseline or 'the baseline'}: {comparison.headline}.")
+        if not gate or REGRESSION not in gate.conditions:
+            lines += _terminal_rows(comparison.regressions)
+    lines += list_notices(comparison, gate)
+    if gate:
+        lines += [gate_verdict(gate), *_terminal_rows(gate.tripped)]
+    return [words.one_line(line) for line in lines]
+
+
+def gate_verdict(gate: Gate) -> str:
+    kernels = dict.fromkeys(words.shorten(each.kernel, 60) for each in gate.tripped)
+    accepted = f" ({len(gate.accepted):,} accepted in pyproject.toml)" if gate.accepted else ""
+    outcome = f"tripped on {words.series(kernels)}" if gate.tripped else "passed"
+    return f"The gate (--fail-on {','.join(gate.conditions)}) {outcome}{accepted}."
+
+
+def list_notices(comparison: Comparison | None, gate: Gate | None) -> list[str]:
+    notices = [notice.replace("`", "") for notice in gate.notices[:3]] if gate else []
+    if comparison and (unjudged := comparison.unjudged):
+        found = words.series(dict.fromkeys(f"{f.rule} in {words.shorten(name, 60)}" for name, f in unjudged))
+        notices.insert(
+            0, f"The baseline could not be checked for {found}, so nobody knows whether that is new."
+        )
+    return notices
+
+
+def place_of(finding: FindingSnapshot | None) -> str:
+    return f"{short_path(finding.path)}:{finding.line}" if finding and finding.path and finding.line else ""
+
+
+def _row(regression: Regression) -> list[str]:
+    message = regression.message.replace("`", "")
+    return [regression.kernel, regression.rule, message, place_of(regression.finding)]
+
+
+def _terminal_rows(regressions: list[Regression]) -> list[str]:
+    rows = [
+        f"  {f'{place}: ' if place else ''}{words.shorten(kernel, 60)} {message} [{rule}]"
+        for kernel, rule, message, place in map(_row, regressions[:_TERMINAL_ROWS])
+    ]
+    more = len(regressions) - _TERMINAL_ROWS
+    return rows + ([f"  and {more:,} more in the report"] if more > 0 else [])
+
+
+def _outcome_row(outcome: PairOutcome) -> list[str]:
+    gone = [f"no more {finding.rule}" for finding in outcome.change.lost]
+    figures = [*gone, *map(str, outcome.figures)] or [outcome.code]
+    verdict = outcome.verdict + (", uncertain match" if outcome.pair.doubt else "")
+    return [outcome.pair.after.kernel.name, verdict, ", ".join(outcome.causes), ", ".join(figures)]
+
+
+def _other_rows(comparison: Comparison) -> Iterator[list[str]]:
+    yield from ([match.kernel.name, "added"] for match in comparison.matching.added)
+    yield from ([kernel.name, "removed"] for kernel in comparison.matching.removed)
+    for match in comparison.renamed:
+        doubt = "probably " * any(pair.doubt for pair in match.pairs)
+        yield [match.kernel.name, f"{doubt}renamed from {match.renamed_from}"]
+    for match in comparison.recounted:
+        yield [match.kernel.name, f"variants: {len(match.gained)} new, {len(match.lost)} gone"]
+    for match, pick in comparison.picks:
+        key = words.shorten(pick.after.key, 40)
+        yield [
+            match.kernel.name,
+            f"for {key} the pick moved from {pick.before.config} to {pick.after.config}",
+        ]
+
+
+def _table(header: list[str], rows: list[list[str]]) -> list[str]:
+    return [markdown_table(header, rows, _ROWS)] if rows else []
