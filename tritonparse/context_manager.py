@@ -15,7 +15,7 @@ from tritonparse.trace.files import NoTraceError
 
 __all__ = ["TritonParseManager"]
 
-_SHARED_WITH_REPORT = ("overwrite", "rank", "kernel_allowlist", "jobs")
+_SHARED_WITH_REPORT = ("overwrite", "rank", "kernel_allowlist", "torch_trace_dir", "jobs")
 
 
 class TritonParseManager:

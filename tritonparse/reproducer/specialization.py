@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from tritonparse.ir.mlir import base_warps
 from tritonparse.reproducer.definition import Function
 from tritonparse.reproducer.dtypes import torch_dtype
 from tritonparse.reproducer.tensors import ALIGNMENT, Tensor
@@ -59,8 +60,8 @@ def launch_options(compilation: Compilation) -> dict[str, Any]:
     if not _PLAIN_VALUE.fullmatch(str(options.get("ptx_options", ""))):
         del options["ptx_options"]
     # The metadata counts the warps that warp specialisation added; the launch did not.
-    if found := re.search(r'"ttg\.num-warps" = (\d{1,4})', compilation.stages.get("ttgir", "")):
-        options["num_warps"] = int(found[1])
+    if warps := base_warps(compilation.stages.get("ttgir", "")):
+        options["num_warps"] = warps
     return options
 
 
