@@ -4,6 +4,8 @@ from pathlib import Path
 
 import click
 
+from tritonparse.ai import LLM_PROVIDERS
+
 
 @click.command()
 @click.argument("input_path", metavar="TRACE", type=click.Path(path_type=Path))
@@ -33,6 +35,22 @@ import click
     type=click.Path(exists=True, file_okay=False),
     help="Where the traced program's files are now, if they have moved.",
 )
+@click.option("--execute", is_flag=True, help="Run the script, and exit with 1 if it fails.")
+@click.option(
+    "--timeout",
+    type=click.IntRange(min=1),
+    metavar="SECONDS",
+    help="The time limit of each run.  [default: 300]",
+)
+@click.option(
+    "--ai",
+    is_flag=True,
+    help="Execute the script. If it fails, send it and its output to a model, and run the model's repair. "
+    "This runs model-written code, with your rights and without asking.",
+)
+@click.option("--retries", type=click.IntRange(min=1), metavar="N", help="Repairs to try.  [default: 3]")
+@click.option("--ai-provider", type=click.Choice(LLM_PROVIDERS), help="For --ai.  [default: claude]")
+@click.option("--ai-model", metavar="NAME", help="For --ai.")
 @click.option("--use-fbcode", is_flag=True, hidden=True)
 def command(
     input_path: Path,
@@ -44,6 +62,12 @@ def command(
     template: str,
     embed_context: bool,
     source_repo_dir: str | None,
+    execute: bool,
+    timeout: int | None,
+    ai: bool,
+    retries: int | None,
+    ai_provider: str | None,
+    ai_model: str | None,
     use_fbcode: bool,
 ) -> None:
     """Write a standalone script that replays one launch: the first, unless you choose another.
@@ -55,8 +79,11 @@ def command(
     Example:
       tritonparse reproduce logs/ --kernel matmul_kernel --kernel-import copy
     """
+    from tritonparse.ai import create_llm_client
     from tritonparse.reproducer.orchestrator import Request, write_reproducer
+    from tritonparse.reproducer.repair import Repairer, run_reproducer
     from tritonparse.reproducer.types import KernelImportMode
+    from tritonparse.terminal import say
 
     if use_fbcode:
         raise click.ClickException("--use-fbcode needs Meta's internal build of TritonParse")
@@ -64,6 +91,14 @@ def command(
         raise click.UsageError("choose the launch by --line or by --kernel, not both")
     if kernel is None and launch_id:
         raise click.UsageError("--launch-id needs --kernel")
+    if not ai and (retries or ai_provider or ai_model):
+        raise click.UsageError("--retries, --ai-provider and --ai-model need --ai")
+    if timeout and not (execute or ai):
+        raise click.UsageError("--timeout needs --execute")
+    client = create_llm_client(ai_provider, model=ai_model, allowed_tools=[]) if ai else None
     request = Request(template, KernelImportMode(kernel_import), None, embed_context, source_repo_dir)
     written = write_reproducer(input_path, line, kernel, launch_id or 0, out_dir, request)
     click.echo(f"Reproducer: {written['repro_script']}")
+    repairer = Repairer(client, retries or 3, written["kernel"]) if client else None
+    if (execute or ai) and not run_reproducer(Path(written["repro_script"]), timeout or 300, repairer, say):
+        raise click.exceptions.Exit(1)
