@@ -1,0 +1,48 @@
+import gzip
+import json
+import os
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from click.testing import CliRunner
+
+from tests.trace.profiles import BASE_SECONDS, chrome_events, ran, write_profile
+from tritonparse.capture.profile_files import ProfileFiles, Span
+from tritonparse.cli.run import command
+from tritonparse.trace.profile import read_profile
+
+
+def operators(text):
+    names = (event["name"].removeprefix("aten::") for event in json.loads(text)["traceEvents"])
+    return Counter(name for name in names if name in ("tan", "sin", "cos", "exp"))
+
+
+@pytest.mark.triton
+def test_parts_the_programs_own_profiler_and_a_sudden_exit(tmp_path):
+    program = Path(__file__).parent / "programs" / "timed_on_cpu.py"
+    result = subprocess.run([sys.executable, program, tmp_path], capture_output=True, text=True)
+    assert result.returncode == 7 and "tritonparse:" not in result.stderr, result.stderr
+    *before, after = (
+        operators(gzip.decompress(path.read_bytes())) for path in sorted(tmp_path.glob("gpu_*"))
+    )
+    assert len(before) == 2 and sum(before, Counter()) == {"sin": 8} and after == {"exp": 1}
+    assert operators((tmp_path / "own.json").read_text()) == {"cos": 9}
+
+
+def test_a_saved_part_holds_the_spans_of_benchmarks_and_an_idle_one_is_dropped(tmp_path):
+    files, second = ProfileFiles(str(tmp_path)), (BASE_SECONDS + 1) * 10**9
+    for events in ([], chrome_events([ran("a"), ran("b"), ran("c")])):
+        result = SimpleNamespace(save=lambda path, events=events: write_profile(Path(path), events))
+        files.save(result, [Span(second - 1000, second + 1000)])
+    (recording,) = read_profile(tmp_path).recordings
+    assert [execution.in_tuning for execution in recording.executions] == [False, True, False]
+    assert (os.listdir(tmp_path), recording.pid) == ([recording.name], os.getpid())
+
+
+def test_time_is_refused_without_a_gpu_to_measure(tmp_path):
+    result = CliRunner().invoke(command, ["--time", "--target", "cuda:90", "-o", str(tmp_path), __file__])
+    assert result.exit_code == 2 and "with --target no kernel runs" in result.output
