@@ -48,10 +48,13 @@ class Assembly:
         # A block's name may push the comment to the next line.
         marked = (i for i in structure if self.instruction_set.loop_comment in "".join(code[i : i + 2]))
         labels = {code[index].partition(":")[0]: index for index in marked if ":" in code[index]}
-        ends = {}
+        ends, last_exit = {}, -1
         for index in self.find(self.opcodes(InstructionClass.CONTROL)):
-            branch = self.instruction_set.loop_branch.search("\n".join(code[index : index + 2])[:200])
-            if branch and branch.start() < len(code[index]) and labels.get(branch[1], index) < index:
+            if self.instruction_set.exit.fullmatch(code[index]):
+                last_exit = index
+            branch = self.instruction_set.branch.search(code[index][:200])
+            # Slow paths lie after the kernel's end and jump back into it. They close no loop.
+            if branch and last_exit < labels.get(branch[1], index) < index:
                 ends[labels[branch[1]]] = index
         steps = [0] * (len(code) + 1)
         for start, end in ends.items():

@@ -49,6 +49,7 @@ AMDGCN = InstructionSet(
     },
     _transfer,
     re.compile(r"\bs_c?branch\w* ([.\w]+)"),
+    re.compile("s_endpgm"),
     loop_comment="Loop",
     spill_comment=_SPILL_COMMENT,
 )

@@ -42,7 +42,8 @@ class InstructionSet:
     stage: str
     patterns: dict[InstructionClass, str]  # for the start of an opcode; the first that matches wins
     transfer: Callable[[str, str], Transfer | None]  # from the opcode and the whole instruction
-    loop_branch: re.Pattern[str]  # a branch that may close a loop; the group is its label
+    branch: re.Pattern[str]  # its group is the label
+    exit: re.Pattern[str]  # a whole instruction that ends the kernel, under no condition
     loop_comment: str = ""  # what stands beside every label in a loop
     spill_comment: str | None = None  # marks a spill whose opcode is one for global memory
 

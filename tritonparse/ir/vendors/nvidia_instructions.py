@@ -54,6 +54,7 @@ PTX = InstructionSet(
     },
     _ptx_transfer,
     re.compile(r"\bbra(?:\.uni)? ([\w$]+)"),
+    re.compile(r"(?:ret|exit);"),
 )
 
 _SASS_DIRECTIONS: dict[str, Direction] = {
@@ -94,10 +95,6 @@ SASS = InstructionSet(
         Class.INTEGER: r"U?(?:V?I[A-Z]|P?LOP|LEA|SH[FLR]|SGXT|FLO|POPC|BREV|BMSK)",
     },
     _sass_transfer,
-    # Only under a condition: slow paths lie at the end of the code, and jump back without one.
-    # A loop may also be left by a condition, on Ampere with a "call", and the branch back follows.
-    re.compile(
-        r"(?:@!?U?P\d (?:(?:CALL\.REL\.NOINC \S+|EXIT)\n\w+ )?BRA[.\w]*|BRA[.\w]* !?U?P\d,)"
-        r" (?:!?U?P\d, )?`?\(?([.\w]+)"
-    ),
+    re.compile(r"\bBRA[.\w]* (?:!?U?P\d, )?`?\(?([.\w]+)"),
+    re.compile(r"\w* ?EXIT"),
 )
