@@ -54,6 +54,14 @@ def compare_variants(pair: Pair) -> VariantChange:
     )
 
 
+def is_news(pair: Pair, change: VariantChange) -> bool:
+    """Whether there is anything to tell, the code aside."""
+    if change.causes or pair.before.variant.discarded or pair.after.variant.discarded:
+        return bool(change.causes)  # anything else about a candidate follows from the pick
+    moved = any(not figure.is_noise for figure in change.moved)
+    return moved or change.shapes_changed or bool(change.gained or change.lost)
+
+
 def pair_functions(before: VariantSnapshot, after: VariantSnapshot) -> list[tuple[Function, Function]]:
     """The kernel, then the callees whose text both sides hold."""
     old, new = before.details.functions, after.details.functions

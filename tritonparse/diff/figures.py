@@ -78,9 +78,10 @@ class FigureChange:
         return (self.after - self.before) * self.figure.worse
 
     @property
-    def is_marked(self) -> bool:
-        """Whether it moved, either way, by more than its default threshold."""
-        return self.exceeds({}) or FigureChange(self.key, self.after, self.before).exceeds({})
+    def is_noise(self) -> bool:
+        """No two times are equal. One must move, either way, by more than its default threshold."""
+        back = FigureChange(self.key, self.after, self.before)
+        return self.key == "gpu_seconds" and not self.exceeds({}) and not back.exceeds({})
 
     @property
     def texts(self) -> list[str]:
@@ -89,11 +90,15 @@ class FigureChange:
 
     @property
     def step(self) -> str:
-        """`+12%` or `×2.5`; empty if it did not move, or started from nothing."""
-        if not self.moved or not self.before or self.after is None:
+        """`+12%` or `×2.5`; empty if it did not move."""
+        if not self.moved or self.after is None:
             return ""
+        if not self.before:
+            return "new"
         ratio = self.after / self.before
-        return f"×{words.figure(ratio)}" if ratio >= 2 else f"{ratio - 1:+.{int(abs(ratio - 1) < 0.01)}%}"
+        if ratio >= 2:
+            return f"×{words.figure(ratio)}"
+        return f"{ratio - 1:+.{int(abs(ratio - 1) < 0.01)}%}".replace("-", "−")
 
     def __str__(self) -> str:
         return f"{self.figure.title} {' → '.join(self.texts)}"

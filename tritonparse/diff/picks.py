@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from tritonparse.diff.figures import FigureChange, common_times
 from tritonparse.diff.matching import KernelMatch
-from tritonparse.diff.snapshot import Round
+from tritonparse.diff.snapshot import Round, VariantSnapshot
 
 
 @dataclass(frozen=True)
@@ -12,6 +12,7 @@ class MovedPick:
     before: Round
     after: Round
     time: FigureChange
+    brings: tuple[str, ...]  # the rules that warn of the new pick and did not of the old
 
 
 def list_moved_picks(match: KernelMatch) -> list[MovedPick]:
@@ -27,7 +28,7 @@ def list_moved_picks(match: KernelMatch) -> list[MovedPick]:
             if any(now.get(h) in new.candidates for h in old.candidates)
         ]
         if rounds and not any(_same_pick(old, new, now) for old in rounds):
-            moved.append(MovedPick(rounds[0], new, _time(match, rounds[0], new)))
+            moved.append(_describe(match, rounds[0], new))
     return moved
 
 
@@ -40,9 +41,14 @@ def _same_pick(old: Round, new: Round, now: dict[str, str]) -> bool:
     )
 
 
-def _time(match: KernelMatch, old: Round, new: Round) -> FigureChange:
-    """As the program ran them, if both were timed on one problem; else as the tuner timed them."""
+def _describe(match: KernelMatch, old: Round, new: Round) -> MovedPick:
     before = next((v for kernel in match.formerly for v in kernel.variants if v.hash == old.pick), None)
     after = next((v for v in match.kernel.variants if v.hash == new.pick), None)
+    # As the program ran them, if both were timed on one problem; else as the tuner timed them.
     measured = common_times(before, after) if before and after else (None, None)
-    return FigureChange("gpu_seconds", *(measured if measured[0] else (old.seconds, new.seconds)))
+    time = FigureChange("gpu_seconds", *(measured if measured[0] else (old.seconds, new.seconds)))
+    return MovedPick(old, new, time, tuple(sorted(_warned_of(after) - _warned_of(before))))
+
+
+def _warned_of(variant: VariantSnapshot | None) -> set[str]:
+    return {f.rule for f in variant.findings if f.severity != "note"} if variant else set()

@@ -14,6 +14,11 @@ from tritonparse.diff.snapshot import FindingSnapshot
 _LAUNCH_RULE = "small-grid"
 # This judges a kernel, and any of its variants may carry the finding.
 _KERNEL_RULE = "recompilation"
+_SHOWN_BY = {
+    "register-spill": "spill_bytes",
+    "not-pipelined": "pipeline_depth",
+    "narrow-access": "access_bytes",
+}
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,11 @@ class Regression:
     message: str
     hash: str | None = None  # None if it is the kernel's as a whole
     finding: FindingSnapshot | None = None
+
+    @property
+    def figure(self) -> str:
+        """The key of the figure that shows it, if there is one."""
+        return _SHOWN_BY.get(self.rule, self.rule)
 
 
 def list_regressions(
@@ -67,9 +77,9 @@ def _of_pair(
     if before.target != after.target:
         return  # another chip has other figures
     paid_off = not found and _paid_off(change, thresholds)
-    spills = any(regression.rule == "register-spill" for regression in found)
+    told = {regression.figure for regression in found}
     for figure in change.figures:
-        explained = (paid_off and figure.figure.is_price) or (spills and figure.key == "spill_bytes")
+        explained = (paid_off and figure.figure.is_price) or figure.key in told
         if figure.exceeds(thresholds) and not explained:
             yield Regression(pair.after.kernel.name, figure.key, str(figure), after.hash)
 

@@ -112,6 +112,11 @@ class Round(Record, frozen=True):
     config: str
     seconds: float | None = None  # the pick's time, as the tuner measured it
 
+    @property
+    def label(self) -> str:
+        """The key's scalars, which come before its tensors, if it has any."""
+        return self.key.partition("[")[0].rpartition(", ")[0] or self.key if "[" in self.key else self.key
+
 
 class KernelSnapshot(Record, frozen=True):
     name: str

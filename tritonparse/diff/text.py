@@ -13,6 +13,11 @@ from tritonparse.ir.listing import NOISE
 
 Span = tuple[int, int]
 
+# The most of their words in which two lines may differ and still be marked: with one opcode, and without.
+_RELATED_SHARE, _UNRELATED_SHARE = 0.7, 0.3
+# Words are aligned over this many characters. LLVM has lines of thousands, and pages show only a part.
+_WORD_REACH = 2000
+
 
 @dataclass(frozen=True)
 class Side:
@@ -54,11 +59,13 @@ class TextDiff:
                 a[part.before.start : part.before.stop], b[part.after.start : part.after.stop]
             )
 
-    def changed_words(self, before: str, after: str) -> tuple[list[Span], list[Span]]:
+    def changed_words(self, i: int, j: int) -> tuple[list[Span], list[Span]]:
         """Where two lines of a change differ. Nowhere, if they have too little in common for that to help."""
-        spans = _changed_words(before, after, self.noise)
-        # What is left to differ, in a line that uses other values, is their names.
-        return (spans if spans != ([], []) else _changed_words(before, after, NO_NOISE)) or ([], [])
+        before, after = self.before.texts[i], self.after.texts[j]
+        if self.before.keys[i] == self.after.keys[j]:  # it uses other values, so only their names differ
+            return _changed_words(before, after, NO_NOISE, 1)
+        related = self.before.kinds[i] == self.after.kinds[j]
+        return _changed_words(before, after, self.noise, _RELATED_SHARE if related else _UNRELATED_SHARE)
 
 
 def diff_code(before: Listing, after: Listing, kernel_names: Collection[str] = ()) -> TextDiff:
@@ -97,11 +104,14 @@ def _source_side(text: str, first: int) -> Side:
     )
 
 
-def _changed_words(before: str, after: str, noise: Noise) -> tuple[list[Span], list[Span]] | None:
-    a, b = ([match for match in noise.words.finditer(line) if match[1]] for line in (before, after))
+def _changed_words(before: str, after: str, noise: Noise, share: float) -> tuple[list[Span], list[Span]]:
+    a, b = (
+        [match for match in noise.words.finditer(line, 0, _WORD_REACH) if match[1]]
+        for line in (before, after)
+    )
     changes = [block for block in align([m[0] for m in a], [m[0] for m in b]) if not block.same]
-    if sum(len(block.before) + len(block.after) for block in changes) > 0.7 * (len(a) + len(b)):
-        return None
+    if sum(len(block.before) + len(block.after) for block in changes) > share * (len(a) + len(b)):
+        return [], []
     return (
         [(a[c.before[0]].start(), a[c.before[-1]].end()) for c in changes if c.before],
         [(b[c.after[0]].start(), b[c.after[-1]].end()) for c in changes if c.after],

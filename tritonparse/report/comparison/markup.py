@@ -4,7 +4,7 @@ A row is `<p><i>12</i><del>old</del><i>14</i><ins>new</ins>`, with `<b>` around 
 """
 
 import html
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from markupsafe import Markup
@@ -12,7 +12,9 @@ from markupsafe import Markup
 from tritonparse.diff.alignment import Block
 from tritonparse.diff.text import Span, TextDiff
 
-CONTEXT = 3
+_CONTEXT = 3
+# A longer run of changes is split where it can be, so that there is a link to every part.
+_HUNK_ROWS = 60
 # The browser lays out only the blocks in view. diff.css assumes this many rows in each.
 _BLOCK_ROWS = 100
 # LLVM spells out a struct of 256 floats on every line that touches it.
@@ -38,36 +40,42 @@ def build_hunks(
 ) -> list[Hunk]:
     """The last one has no rows if the text ends in a fold."""
     hunks: list[Hunk] = []
-    folded: list[Block] = []
-    shown: list[Block] = []
-
-    def close() -> None:
-        first = next((block for block in shown if not block.same), None)
-        numbers = diff.after.numbers
+    numbers = diff.after.numbers
+    for folded, shown in _group(diff.blocks):
+        changes = [block for block in shown if not block.same]
         hunks.append(
             Hunk(
                 f"{key}-change-{len(hunks) + 1}",
                 _markup(diff, folded) if expandable else None,
                 sum(len(block.after) for block in folded),
                 _markup(diff, shown),
-                numbers[min(first.after.start, len(numbers) - 1)] if first and numbers else 0,
-                origin(first) if first and origin else None,
+                numbers[min(changes[0].after.start, len(numbers) - 1)] if changes and numbers else 0,
+                next(filter(None, map(origin, changes)), None) if origin else None,
             )
         )
-
-    for index, block in enumerate(diff.blocks):
-        head = CONTEXT if index else 0
-        tail = CONTEXT if index < len(diff.blocks) - 1 else 0
-        size = len(block.after)
-        if not block.same or size <= head + tail + CONTEXT:
-            shown.append(block)
-            continue
-        if index:
-            shown.append(_part(block, 0, head))
-            close()
-        folded, shown = [_part(block, head, size - tail)], [_part(block, size - tail, size)]
-    close()
     return hunks
+
+
+def _group(blocks: list[Block]) -> Iterator[tuple[list[Block], list[Block]]]:
+    """For each hunk, what is folded before it and what it shows."""
+    folded: list[Block] = []
+    shown: list[Block] = []
+    rows = 0
+    for index, block in enumerate(blocks):
+        head = _CONTEXT if index else 0
+        tail = _CONTEXT if index < len(blocks) - 1 else 0
+        size = len(block.after)
+        if block.same and size > head + tail + _CONTEXT:
+            if index:
+                yield folded, [*shown, _part(block, 0, head)]
+            folded, shown, rows = [_part(block, head, size - tail)], [_part(block, size - tail, size)], 0
+        elif block.same and tail and rows > _HUNK_ROWS:
+            yield folded, shown
+            folded, shown, rows = [], [block], 0
+        else:
+            shown.append(block)
+            rows += max(size, len(block.before))
+    yield folded, shown
 
 
 def _part(block: Block, start: int, stop: int) -> Block:
@@ -95,7 +103,7 @@ def _same_rows(diff: TextDiff, block: Block) -> list[str]:
 def _changed_rows(diff: TextDiff, block: Block) -> list[str]:
     a, b, rows = diff.before, diff.after, []
     for i, j in diff.rows(block):
-        old, new = ([], []) if i is None or j is None else diff.changed_words(a.texts[i], b.texts[j])
+        old, new = ([], []) if i is None or j is None else diff.changed_words(i, j)
         left = _BLANK if i is None else f"<i>{a.numbers[i]}</i><del>{_code(a.texts[i], old)}</del>"
         right = _BLANK if j is None else f"<i>{b.numbers[j]}</i><ins>{_code(b.texts[j], new)}</ins>"
         rows.append(f"<p>{left}{right}")

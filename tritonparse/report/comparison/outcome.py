@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from tritonparse.diff.changes import VariantChange
+from tritonparse.diff.changes import VariantChange, is_news
 from tritonparse.diff.figures import FigureChange
 from tritonparse.diff.matching import KernelMatch, Matching
 from tritonparse.diff.pairing import Pair
@@ -25,18 +25,10 @@ class PairOutcome:
     result: PageResult
 
     @property
-    def is_news(self) -> bool:
-        change = self.change
-        edited = change.settings or change.source_changed or self.result.changed
-        if self.pair.after.variant.discarded or self.pair.before.variant.discarded:
-            return bool(edited)  # anything else about a candidate follows from the pick
-        return bool(edited or change.gained or change.lost or change.shapes_changed or self.figures)
-
-    @property
     def verdict(self) -> Verdict:
         if self.regressions:
             return "worse"
-        if not self.is_news:
+        if not self.result.changed and not is_news(self.pair, self.change):
             return "same"
         cured = any(finding.severity != "note" for finding in self.change.lost)
         faster = any(figure.key == "gpu_seconds" and figure.worsening < 0 for figure in self.figures)
@@ -44,8 +36,7 @@ class PairOutcome:
 
     @property
     def figures(self) -> list[FigureChange]:
-        """Those that moved. No two times are equal, so a time must move by more than noise."""
-        return [f for f in self.change.moved if f.key != "gpu_seconds" or f.is_marked or self.trips(f.key)]
+        return [figure for figure in self.change.moved if not figure.is_noise or self.trips(figure.key)]
 
     @property
     def causes(self) -> list[str]:
@@ -58,8 +49,8 @@ class PairOutcome:
             return f"code changed in {words.series(self.result.changed)}"
         return "no change in code" if self.result.complete else "code not compared in full"
 
-    def trips(self, rule: str) -> bool:
-        return any(regression.rule == rule for regression in self.regressions)
+    def trips(self, key: str) -> bool:
+        return any(regression.figure == key for regression in self.regressions)
 
 
 @dataclass

@@ -28,7 +28,7 @@ class OptionError(PolicyError):
 
 
 class Acceptance(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    rule: str  # or a figure's key
+    rule: str  # or a figure's key, or "*"
     kernel: str = "*"
     reason: str = ""
 
@@ -44,7 +44,9 @@ class Policy:
     accepted: tuple[Acceptance, ...] = ()
 
     def acceptance(self, kernel: str, rule: str) -> Acceptance | None:
-        return next((a for a in self.accepted if a.rule == rule and fnmatchcase(kernel, a.kernel)), None)
+        return next(
+            (a for a in self.accepted if a.rule in (rule, "*") and fnmatchcase(kernel, a.kernel)), None
+        )
 
 
 def read_policy(start: Path) -> Policy:
@@ -92,7 +94,7 @@ def _threshold(key: str, value: bool | float | str) -> Threshold | None:
 
 def _acceptance(entry: str | Acceptance) -> Acceptance:
     acceptance = Acceptance(entry) if isinstance(entry, str) else entry
-    if acceptance.rule not in (*RULES, *_GATED_FIGURES):
+    if acceptance.rule not in ("*", *RULES, *_GATED_FIGURES):
         raise ValueError(
             f"{acceptance.rule!r} is no rule or figure; choose from {', '.join(RULES + _GATED_FIGURES)}"
         )

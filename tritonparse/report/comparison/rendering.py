@@ -3,7 +3,7 @@
 import posixpath
 from collections.abc import Iterable
 
-from tritonparse.diff.changes import VariantChange, compare_variants
+from tritonparse.diff.changes import VariantChange, compare_variants, is_news
 from tritonparse.diff.matching import match_runs
 from tritonparse.diff.pairing import Member, Pair
 from tritonparse.diff.picks import list_moved_picks
@@ -93,9 +93,7 @@ def _plan_pages(
         variant = pair.after.variant
         page = f"{posixpath.splitext(variant.page or '')[0]}-vs-baseline.html"
         own = by_hash.get(variant.hash, [])
-        notable = bool(
-            own or change.causes or change.moved or change.gained or change.lost or change.shapes_changed
-        )
+        notable = bool(own) or is_news(pair, change)
         share = shares.get(pair) or in_full(*sides[pair])
         tasks.append(PageTask(*sides[pair], change, page, site.title, *share, own, pair.doubt, notable))
     return tasks

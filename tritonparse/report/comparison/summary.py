@@ -12,6 +12,7 @@ from tritonparse.trace.frames import short_path
 
 # Few enough that the file stays far below GitHub's limit even if every cell is full of escapes.
 _ROWS = 25
+_FINDINGS = 6
 _TERMINAL_ROWS = 20
 
 
@@ -28,13 +29,10 @@ def write_markdown_parts(comparison: Comparison | None, gate: Gate | None) -> li
             f"## Against {escape_markdown(comparison.baseline or 'the baseline')}",
             f"{comparison.headline}.",
         ]
-        causes = {r: ", ".join(o.causes) for o in comparison.outcomes for r in o.regressions}
-        worse = [
-            [r.kernel, causes.get(r, "new" if r.hash else ""), *_row(r)[2:]] for r in comparison.regressions
-        ]
-        parts += _table(["Got worse", "Change", "Consequence", "Line"], worse)
-        news = [o for o in comparison.outcomes if o.verdict != "same" and not o.pair.after.variant.discarded]
-        parts += _table(["Kernel", "", "Change", "Figures"], list(map(_outcome_row, news)))
+        parts += _list_worse(comparison)
+        news = [o for o in comparison.outcomes if o.verdict in ("better", "changed")]
+        rows = [_outcome_row(o) for o in news if not o.pair.after.variant.discarded]
+        parts += _table(["Kernel", "", "Change", "Consequence"], rows)
         parts += _table(["Kernel", "Also"], list(_other_rows(comparison)))
     return parts + [f"> {escape_markdown(notice)}" for notice in list_notices(comparison, gate)[:5]]
 
@@ -86,6 +84,26 @@ def _terminal_rows(regressions: list[Regression]) -> list[str]:
     return rows + ([f"  and {more:,} more in the report"] if more > 0 else [])
 
 
+def _list_worse(comparison: Comparison) -> list[str]:
+    items = [_worse_item(outcome) for outcome in comparison.with_verdict("worse")]
+    items += [f"- **{escape_markdown(r.kernel)}** {_sentence(r)}" for r in comparison.unpaired_regressions]
+    more = [f"- and {len(items) - _ROWS:,} more in the report"] if len(items) > _ROWS else []
+    return ["### Got worse", "\n".join(items[:_ROWS] + more)] if items else []
+
+
+def _worse_item(outcome: PairOutcome) -> str:
+    causes = [*outcome.causes, *(["an uncertain match"] if outcome.pair.doubt else [])]
+    title = f"- **{escape_markdown(outcome.pair.after.kernel.name)}**"
+    lines = [_sentence(each) for each in outcome.regressions[:_FINDINGS] if each.finding]
+    lines += [escape_markdown(", ".join(map(str, outcome.figures)))] if outcome.figures else []
+    return "\n  - ".join([f"{title}: {escape_markdown(', '.join(causes))}" if causes else title, *lines])
+
+
+def _sentence(regression: Regression) -> str:
+    _, _, message, place = _row(regression)
+    return escape_markdown(f"{message}, at {place}" if place else message)
+
+
 def _outcome_row(outcome: PairOutcome) -> list[str]:
     gone = [f"no more {finding.rule}" for finding in outcome.change.lost]
     figures = [*gone, *map(str, outcome.figures)] or [outcome.code]
@@ -102,7 +120,7 @@ def _other_rows(comparison: Comparison) -> Iterator[list[str]]:
     for match in comparison.recounted:
         yield [match.kernel.name, f"variants: {len(match.gained)} new, {len(match.lost)} gone"]
     for match, pick in comparison.picks:
-        key = words.shorten(pick.after.key, 40)
+        key = words.shorten(pick.after.label, 60)
         yield [
             match.kernel.name,
             f"for {key} the pick moved from {pick.before.config} to {pick.after.config}",
