@@ -30,7 +30,7 @@ def fault():
 
 
 def fix():
-    matmul[SIZE // 64, SIZE // 64](a, b, c, SIZE, SIZE, BM=64, BN=64, BK=32, num_stages=3)
+    matmul[SIZE // 64, SIZE // 64](a, b, c, SIZE, SIZE, BM=64, BN=64, BK=64, num_stages=2)
     return c
 
 

@@ -9,7 +9,7 @@ import triton.testing
 
 def compare(fault, fix):
     """Each launches its kernel and returns the result."""
-    before, after = fault().float(), fix().float()
+    before, after = (run().to(torch.float32, copy=True) for run in (fault, fix))
     difference = ((before - after).abs().max() / before.abs().max()).item()
     slow, fast = (triton.testing.do_bench(run, rep=200, return_mode="median") for run in (fault, fix))
     print(

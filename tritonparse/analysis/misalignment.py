@@ -25,6 +25,7 @@ class Misalignment:
         self._pointers = list(dict.fromkeys(name(each) for each in obstacles if each.kind == "pointer"))
         self._constants = sorted({each.value for each in obstacles if each.kind == "constant"})
         self._is_loaded = any(each.kind == "loaded" for each in obstacles)
+        self._is_turned = any(each.kind == "turned" for each in obstacles)
         self._in_address = any(
             not each.in_mask and each.kind in ("argument", "constant") for each in obstacles
         )
@@ -37,10 +38,13 @@ class Misalignment:
             _clause(self._pointers, "not aligned to 16 bytes"),
             _clause([f"the size {size}" for size in self._constants], f"not divisible by {self._group}"),
             "an offset or a bound is loaded from memory" if self._is_loaded else "",
+            "the tile is transposed on its way to shared memory" if self._is_turned else "",
         ]
         return ", and ".join(filter(None, clauses))
 
     def advice(self) -> str:
+        if self._is_turned:
+            return "Store this operand with K contiguous: the tensor cores can transpose only 16-bit types."
         return " ".join(self._model_remedies() if self._is_generated else self._kernel_remedies())
 
     def _model_remedies(self) -> Iterator[str]:

@@ -19,10 +19,11 @@ _NO_BETTER_THAN_ITS_PARTS = frozenset({"add", "sub", "min", "max", "select", "wi
 class Obstacle(NamedTuple):
     """A size or stride that is an `argument` or a `constant`, a `pointer`, an offset that was `loaded`.
 
+    A tile is `turned` if it is transposed on its way to shared memory.
     `inherent` is what no padding removes, such as the 1 in `x[i + 1]` or a triangular mask.
     """
 
-    kind: Literal["argument", "pointer", "constant", "loaded", "inherent"]
+    kind: Literal["argument", "pointer", "constant", "loaded", "turned", "inherent"]
     value: int = 0  # the constant, or the argument's position
     in_mask: bool = False
 

@@ -3,7 +3,7 @@ import functools
 import pytest
 
 from tests.analysis.compiling import BOTH_VENDORS, HOPPER, Tensor, compile_subject, findings, line_of
-from tests.analysis.machine_kernels import add, matmul, sine, tl, triton
+from tests.analysis.machine_kernels import add, matmul, product, sine, tl, triton
 
 pytestmark = pytest.mark.triton
 both = pytest.mark.parametrize("target", BOTH_VENDORS)
@@ -108,6 +108,13 @@ def test_a_constexpr_is_advised_only_where_it_helps():
     even, odd = (compiled(rows, x=X, out=X, stride=1024, BLOCK=1024, WIDTH=n) for n in (1000, 1001))
     assert findings(RULE, even) == []
     assert findings(RULE, odd)[0].message.endswith("the size 1001 is not divisible by 4")
+
+
+def test_a_tf32_operand_that_hopper_must_transpose():
+    (finding,) = findings(RULE, product(HOPPER, 64, 64, 32, dtype="fp32", sass=False))
+    assert (finding.severity, finding.line, finding.other_lines) == ("note", line_of(matmul, "tl.load(b"), ())
+    assert "K contiguous" in finding.advice
+    assert findings(RULE, product(HOPPER, 64, 64, 32, sass=False)) == []
 
 
 def test_an_argument_that_is_not_specialized():

@@ -35,7 +35,7 @@ def test_a_recorded_kernel_without_a_spill_and_its_look_alike():
         found = {variant.name: findings(RULE, Subject.of(variant)) for variant in trace.variants}
     (finding,) = found["tuned_matmul_kernel"]
     assert (finding.line, finding.called_from) == (48, 64)
-    assert finding.advice.startswith("Try `num_stages=3`")
+    assert "twice as deep along K, or `num_stages=3`" in finding.advice
     assert found["_attention_kernel"] == []
 
 

@@ -11,6 +11,7 @@ from tritonparse.analysis.instructions import assemblies
 from tritonparse.analysis.misalignment import Misalignment
 from tritonparse.analysis.obstacles import Divisibility, Obstacle
 from tritonparse.analysis.program import Access, Flow, read_blocked, ttgir
+from tritonparse.analysis.program.encodings import definition
 from tritonparse.analysis.subject import Subject
 
 RULE = "narrow-access"
@@ -73,9 +74,18 @@ def _judge(flow: Flow, divisibility: Divisibility, access: Access, made: MemoryA
     if group * tile.element_bytes <= width:
         return None
     obstacles = divisibility.obstacles(access, access.axes[axis], group)
+    if not obstacles and made.asynchronous and _is_turned(flow, access, axis):
+        obstacles = [Obstacle("turned")]
     if not obstacles or any(obstacle.kind == "inherent" for obstacle in obstacles):
         return None
     return _Narrow(access, made, width, group * tile.element_bytes, obstacles)
+
+
+def _is_turned(flow: Flow, access: Access, axis: int) -> bool:
+    """Whether a copy's neighbours in global memory are none in shared memory."""
+    layouts = (definition(flow.program, kind.layout) for kind in access.op.signature.outputs)
+    turned = "transposed = true" if axis == len(access.tile.shape) - 1 else "transposed = false"
+    return any(turned in layout for layout in layouts)
 
 
 def _is_remainder(narrow: _Narrow, wide: set[tuple[int | None, str]]) -> bool:
@@ -101,7 +111,7 @@ def _describe(subject: Subject, flow: Flow, group: list[_Narrow]) -> Finding:
     obstacles = list(dict.fromkeys(obstacle for narrow in group for obstacle in narrow.obstacles))
     causes = Misalignment(subject, flow, obstacles, first.possible // first.access.tile.element_bytes)
     kinds = " and ".join(sorted({f"{narrow.access.kind}s" for narrow in group}))
-    certain = all(obstacle.kind != "loaded" for obstacle in obstacles)
+    certain = all(obstacle.kind not in ("loaded", "turned") for obstacle in obstacles)
     return Finding(
         RULE,
         "warning" if first.is_serious and certain and not subject.variant.is_inductor else "note",

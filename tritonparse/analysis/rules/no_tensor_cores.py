@@ -54,9 +54,11 @@ def _diagnose(dot: Dot, target: Chip, supported: frozenset[str]) -> tuple[str, s
     """The cause, the advice, and whether the kernel's author has a fair choice."""
     if dot.dtype == "fp32" and "tf32" in supported and "fp32" not in supported:
         advice = (
-            'Pass `input_precision="tf32"`, or `"tf32x3"` to stay near fp32 accuracy, or use 16-bit inputs. '
-            "Each changes the results: tf32 keeps 10 bits of each input's mantissa."
+            'Use 16-bit inputs, or pass `input_precision="tf32"`. Both change the results: tf32 keeps 10 '
+            'bits of mantissa. `"tf32x3"` stays near fp32, but multiplies three times and may gain nothing.'
         )
+        if target.arch == "sm_90":
+            advice += " For tf32 on Hopper, store both operands with K contiguous."
         return ', because it multiplies fp32 with `input_precision="ieee"`', advice, True
     if min(*dot.result.shape[-2:], dot.depth) < _SMALLEST_SIDE:
         advice = f"Pad the tile to {_SMALLEST_SIDE} along M, N and K, and mask what is added."

@@ -46,7 +46,7 @@ def check(subject: Subject) -> Iterator[Finding]:
             Evidence("sass", first + 1, f"an `{name}` that is a group of its own"),
             Evidence("sass", wait + 1, "the wait for it"),
         ),
-        cost=1.3,
+        cost=1.25,
     )
 
 
@@ -81,8 +81,8 @@ def _advise(subject: Subject) -> str:
     if resource_usage(subject).spill_bytes:
         return "Cure the register spill first: ptxas does this when it is short of registers."
     stages = subject.variant.metadata.get("num_stages")
-    first = "`num_stages=3`, which costs shared memory, or " if type(stages) is int and stages < 3 else ""
+    other = ", or `num_stages=3`" if type(stages) is int and stages < 3 else ""
     return (
-        f"Try {first}another depth for the tile along K. ptxas does this when other instructions touch "
-        "the accumulator while a product is under way, or when registers are short."
+        f"Try a tile twice as deep along K{other}, at a price in shared memory. ptxas does this when other "
+        "instructions touch the accumulator while a product is under way, or when registers are short."
     )
