@@ -88,3 +88,19 @@ def test_schedules_quote_the_source():
 
 def test_a_kernel_without_loops():
     assert loop_schedules(kernels.compile_strided_copy()) == []
+
+
+@triton.jit
+def specialized(a, b, c, depth):
+    total = tl.zeros((128, 128), tl.float32)
+    for k in tl.range(0, depth, 64, warp_specialize=True):
+        total = tl.dot(a.load([0, k]), b.load([0, k]).T, total)
+    c.store([0, 0], total)
+
+
+def test_the_roles_of_a_warp_specialized_loop_are_one_loop():
+    factor, result = Tensor(128, 1024, dtype="fp16", block=(128, 64)), Tensor(128, 128, block=(128, 128))
+    subject = kernels.compiled(specialized, BLACKWELL, a=factor, b=factor, c=result, depth=1024, num_stages=3)
+    (loop,) = loops(subject)
+    assert (loop.warp_specialized, loop.mechanism, loop.depth, loop.trips.most) == (True, "TMA", 3, 16)
+    assert kinds(loop.body) == ["dot", "load", "load"]

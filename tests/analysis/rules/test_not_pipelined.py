@@ -76,3 +76,8 @@ def test_a_load_for_the_next_trip_is_silent():
     assert (
         findings(RULE, kernels.compiled(prefetched_by_hand, a=a, out=Tensor(1024), n=64, num_stages=1)) == []
     )
+
+
+def test_a_descriptor_from_the_host_on_a_chip_without_tma():
+    (finding,) = findings(RULE, kernels.compile_descriptor_matmul(MI300))
+    assert "`tl.make_tensor_descriptor`" in finding.advice

@@ -57,6 +57,13 @@ def test_a_transpose_without_tiles(target):
     assert "second axis of its tile" in finding.advice
 
 
+def test_a_small_transpose_that_a_cache_absorbs_is_a_note():
+    subject = kernels.compiled(row_to_column, grid=(64,), x=Tensor(64, 1024), out=Tensor(1024, 64), n=64)
+    (finding,) = findings(RULE, subject)
+    assert finding.severity == "note"
+    assert "Other programs use the rest" in finding.details
+
+
 @triton.jit
 def look_alikes(x, scales, out, n):
     rows = tl.program_id(0) * 4 + tl.arange(0, 4)

@@ -7,6 +7,7 @@ from tritonparse.analysis.program.graph import LOOPS, Block, Op
 from tritonparse.analysis.program.lowering import Lowering
 from tritonparse.analysis.program.terms import Term
 
+_MOST_BLOCKS = 64  # each adds a condition to all that follow it
 _LABEL = re.compile(r"\^\w+")
 
 
@@ -44,6 +45,8 @@ def _reached(function: Op, lowering: Lowering) -> dict[Block, Term]:
     ways: dict[str, Term] = {}
     for block in function.blocks:
         here = reached[block] = ways.get(block.label, terms.one)
+        if len(reached) > _MOST_BLOCKS:
+            here = reached[block] = terms.make("unknown", value=function)
         if not block.ops or not (jump := block.ops[-1]).opcode.startswith("cf."):
             continue
         sides = [here, here]

@@ -12,7 +12,8 @@ from typing import NamedTuple
 from tritonparse.analysis.program.ranges import Box, Range, Ranges, is_bounded
 from tritonparse.analysis.program.terms import Term
 
-BUDGET = 300
+BUDGET = 300  # steps for one sum
+_MOST_EFFORT = 400_000  # terms evaluated for one launch: past it, sums are unknown
 
 
 class Piece(NamedTuple):
@@ -55,7 +56,7 @@ class Counting:
     def pieces(self, factors: Sequence[Term]) -> list[Piece] | None:
         """The values that the product of the factors, none of them negative, takes."""
         whole = self.box(frozenset().union(*(factor.variables for factor in factors)))
-        if whole is None:
+        if whole is None or self._ranges.effort > _MOST_EFFORT:
             return None
         evaluate = self._ranges.within(*factors)
         pieces, queue, steps = [], deque([whole]), 0

@@ -39,6 +39,10 @@ class Blocked:
         in_a_block = math.prod(map(min, self.size_per_thread, shape))
         return Owner(warp, lane, repeat * in_a_block + register)
 
+    def same_warps(self, other: "Blocked", shape: tuple[int, ...]) -> bool:
+        """Whether each element lies in the same warp in both."""
+        return _warp_bits(self, shape) == _warp_bits(other, shape)
+
     def first_warp(self, shape: tuple[int, ...]) -> list[range]:
         """Along each axis, where the lanes of the first warp have their first element."""
         sizes = zip(shape, self.size_per_thread, self.threads_per_warp, strict=True)
@@ -47,6 +51,16 @@ class Blocked:
     def lane_axis(self, shape: tuple[int, ...]) -> int | None:
         """The axis along which neighbouring elements, and so the first lanes of a warp, lie."""
         return next((axis for axis in self.order if axis < len(shape) and shape[axis] > 1), None)
+
+
+@functools.lru_cache(maxsize=1024)
+def _warp_bits(layout: Blocked, shape: tuple[int, ...]) -> list[int]:
+    """A layout is linear in the bits of an index, so the elements at powers of two decide."""
+    return [
+        layout.owner(tuple(1 << bit if at == axis else 0 for at in range(len(shape))), shape).warp
+        for axis, length in enumerate(shape)
+        for bit in range(length.bit_length() - 1)
+    ]
 
 
 def definition(program: Program, layout: str | None) -> str:

@@ -75,6 +75,10 @@ class Flow:
     def tensor_name(self, access: Access) -> str | None:
         return None if access.address.base is None else self.names.get(access.address.base)
 
+    def emulates_descriptor(self, access: Access) -> bool:
+        """Without TMA, a descriptor from the host becomes pointers, with strides unknown to the compiler."""
+        return any(".strides[" in name for name in self.parameters_in(access.address))
+
     def formula(self, term: Term | None) -> str | None:
         return formula(term, self.names) if term else None
 
@@ -100,6 +104,7 @@ class Run:
         integers = {index: int(a.value) for index, a in arguments.items() if isinstance(a.value, int)}
         self.ranges = Ranges(integers, grid)
         self.counting = Counting(self.ranges)
+        self._counts: dict[object, Count | None] = {}
 
     def number(self, term: Term | None) -> int | None:
         """The value of a term, such as a step, if it is the same throughout the launch."""
@@ -121,7 +126,13 @@ class Run:
         A condition that the launch does not decide counts as true, and a lock as free. None if a loop's
         trips are not known.
         """
-        lowering, scope = self.flow.lowering, self.flow.scope(op)
+        key = op.block, tuple(conditions), tuple(axes)
+        if key not in self._counts:
+            self._counts[key] = self._count(self.flow.scope(op), *key[1:])
+        return self._counts[key]
+
+    def _count(self, scope: Scope, conditions: Sequence[Term], axes: Sequence[Term]) -> Count | None:
+        lowering = self.flow.lowering
         terms = lowering.terms
         factors = [term for term in dict.fromkeys((*scope.conditions, *conditions)) if self.is_known(term)]
         if not all(self.number(factor) != 0 for factor in factors):

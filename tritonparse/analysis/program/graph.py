@@ -9,6 +9,8 @@ from tritonparse.ir import Location
 
 LOOPS = frozenset({"scf.for", "scf.while"})
 
+_INTEGER = re.compile(r"-?\d{1,18}")
+
 
 @dataclass(slots=True, eq=False, repr=False)
 class Value:
@@ -86,8 +88,10 @@ class Op:
 
     def number(self, attribute: str) -> int | None:
         """An integer attribute."""
-        found = re.search(rf"\b{re.escape(attribute)} = (-?\d{{1,18}})", f"{self.text} {self.closing}")
-        return int(found[1]) if found else None
+        found = _INTEGER.match((self.closing or self.text).partition(f"{attribute} = ")[2])
+        if found is None and self.closing:
+            found = _INTEGER.match(self.text.partition(f"{attribute} = ")[2])
+        return int(found[0]) if found else None
 
     def contains(self, other: "Op") -> bool:
         return self.line < other.line <= self.last_line

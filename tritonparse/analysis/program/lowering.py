@@ -74,9 +74,15 @@ class Lowering:
             if answer is None and len(known) > self._budget:
                 answer = self._unknown(None, () if isinstance(wanted, Op) else wanted[1])
             if answer is None:
-                known[wanted] = self._circular
                 step = self._count_trips(wanted) if isinstance(wanted, Op) else self._lower(*wanted)
-                stack.append((wanted, step))
+                if isinstance(step, Term):
+                    answer = known[wanted] = step
+                elif isinstance(step, tuple):
+                    wanted = step
+                    continue
+                else:
+                    known[wanted] = self._circular
+                    stack.append((wanted, step))
             while stack:
                 key, step = stack[-1]
                 try:
@@ -92,7 +98,8 @@ class Lowering:
     def _unknown(self, value: Value | None, index: Index) -> Term:
         return self.terms.make("unknown", *index, value=value)
 
-    def _lower(self, value: Value, index: Index) -> _Step:
+    def _lower(self, value: Value, index: Index) -> _Step | Term | tuple[Value, Index]:
+        """The term, the steps to it, or the element of an earlier value that this one is."""
         op = value.op
         if op is None:
             return self._argument(value, index)
@@ -102,7 +109,11 @@ class Lowering:
             return self._branch(op, value, index)
         if len(op.operands) == 2 and op.opcode.startswith(("arith.", "tt.addptr")):
             return self._binary(op, value, index)
-        return self._unary(op, value, index) if len(op.operands) == 1 else self._other(op, value, index)
+        if not op.operands:
+            return self._leaf(op, value, index)
+        if (moved := self._source_index(op, index)) is not None:
+            return op.operands[0], moved
+        return self._other(op, value, index)
 
     def _binary(self, op: Op, value: Value, index: Index) -> _Step:
         terms, opcode = self.terms, op.opcode
@@ -132,18 +143,6 @@ class Lowering:
         if offset.kind != "constant" and inputs and inputs[-1].element == "i32":
             return self.terms.make("widen", offset, value=op)
         return offset
-
-    def _unary(self, op: Op, value: Value, index: Index) -> _Step:
-        source, opcode = op.operands[0], op.opcode
-        if opcode == "arith.extsi":
-            return self._widen(op, (yield source, index))
-        if (moved := self._source_index(op, index)) is not None:
-            return (yield source, moved)
-        if opcode == "tt.bitcast" and value.type.is_pointer:
-            ratio, rest = divmod(op.signature.inputs[0].element_bytes, value.type.element_bytes)
-            if not rest:
-                return self.terms.mul((yield source, index), self.terms.constant(ratio))
-        return (yield from self._other(op, value, index))
 
     def _source_index(self, op: Op, index: Index) -> Index | None:
         """For an op that only moves elements, where this one comes from."""
@@ -177,7 +176,7 @@ class Lowering:
             found.append(terms.make("rem", at, terms.constant(size)) if size > 1 else terms.zero)
         return tuple(found)
 
-    def _other(self, op: Op, value: Value, index: Index) -> _Step:
+    def _leaf(self, op: Op, value: Value, index: Index) -> Term:
         terms, opcode = self.terms, op.opcode
         if opcode == "arith.constant" and (found := _CONSTANT.match(op.text)):
             return terms.constant(int({"true": "1", "false": "0"}.get(found[1], found[1])))
@@ -186,8 +185,16 @@ class Lowering:
         if opcode in ("tt.get_program_id", "tt.get_num_programs") and op.text[:1] in ("x", "y", "z"):
             axis = "xyz".index(op.text[0])
             return terms.program_id(axis) if opcode == "tt.get_program_id" else terms.make("grid", value=axis)
-        if opcode in _UNCHANGED and op.operands:
-            return (yield op.operands[0], index)
+        return self._unknown(value, index)
+
+    def _other(self, op: Op, value: Value, index: Index) -> _Step:
+        terms, opcode = self.terms, op.opcode
+        if opcode == "arith.extsi":
+            return self._widen(op, (yield op.operands[0], index))
+        if opcode == "tt.bitcast" and value.type.is_pointer and op.signature.inputs:
+            ratio, rest = divmod(op.signature.inputs[0].element_bytes, value.type.element_bytes)
+            if not rest:
+                return terms.mul((yield op.operands[0], index), terms.constant(ratio))
         if opcode not in _READS and not opcode.startswith(("arith.", "math.", "tt.int_to_ptr")):
             return self._unknown(value, index)
         operands = []

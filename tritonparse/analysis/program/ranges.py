@@ -20,6 +20,7 @@ class Ranges:
         self._arguments = arguments
         self._grid = None if grid is None else (*grid, 1, 1, 1)
         self._overall: dict[Term, Range] = {}
+        self.effort = 0  # how many terms have been evaluated
 
     def of(self, term: Term) -> Range:
         """Over all programs, trips and elements."""
@@ -48,8 +49,11 @@ class Ranges:
         return evaluate
 
     def _fill(self, order: list[Term], known: dict[Term, Range]) -> None:
+        self.effort += len(order)
         for term in order:
-            if rule := _BINARY.get(term.kind):
+            if term.kind == "constant":
+                known[term] = term.value, term.value
+            elif rule := _BINARY.get(term.kind):
                 a, b = term.operands
                 found = rule(known[a], known[b])
                 known[term] = found if found[0] > -_HUGE and found[1] < _HUGE else _clip(found)
@@ -58,8 +62,6 @@ class Ranges:
 
     def _other(self, term: Term, operands: list[Range]) -> Range:
         kind = term.kind
-        if kind == "constant":
-            return term.value, term.value
         if kind == "widen":
             return operands[0]
         if kind == "variable":

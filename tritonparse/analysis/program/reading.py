@@ -1,6 +1,7 @@
 """From a listing of TTIR or TTGIR to its op graph. What cannot be understood is left out."""
 
 import re
+from itertools import compress, count
 
 from tritonparse.analysis.finding import NotChecked
 from tritonparse.analysis.program.graph import LOOPS, Block, Op, Program, Value
@@ -23,10 +24,7 @@ _RENAMED = {"amdgpu": "amdg", "triton_gpu": "ttg", "triton_nvidia_gpu": "ttng"}
 
 def read_program(listing: Listing) -> Program:
     reader = _Reader(Program(listing.stage))
-    noise = LineKind.NOISE
-    for index, kind in enumerate(listing.kinds):
-        if kind is noise:
-            continue
+    for index in compress(count(), map(LineKind.NOISE.__ne__, listing.kinds)):
         code = listing.code[index].lstrip()
         if opcode := listing.opcodes[index]:
             reader.instruction(opcode, code, index + 1, listing.locations[index])
@@ -59,8 +57,10 @@ class _Reader:
         if opcode in LOOPS:
             bound, uses = _BOUND.findall(uses), _BOUND.sub("", uses)
         values = self._values
-        operands = [values.get(name) or Value(name) for name in _USE.findall(uses)]
-        op = self._add(Op(opcode, text, line, line, location, self._block, operands))
+        operands = [values.get(name) or Value(name) for name in _USE.findall(uses)] if "%" in uses else []
+        op = Op(opcode, text, line, line, location, self._block, operands)
+        self._block.ops.append(op)
+        self.program.ops.append(op)
         if results:
             self._define_results(op, results)
         if text.endswith("{"):
@@ -77,7 +77,8 @@ class _Reader:
         elif code.startswith("^"):
             self._label(code)
         elif code.startswith("tt.func "):
-            function = self._add(Op("tt.func", code[8:], line, line, location, self._block, []))
+            function = Op("tt.func", code[8:], line, line, location, self._block, [])
+            self.program.ops.append(function)
             self.program.functions[callee(function)] = function
             self._values = {}
             if code.endswith("{"):
@@ -89,19 +90,14 @@ class _Reader:
         elif code.endswith("{"):
             self._open(Op("module", code, line, line, location, self._block, []))
 
-    def _add(self, op: Op) -> Op:
-        self._block.ops.append(op)
-        self.program.ops.append(op)
-        return op
-
     def _define_results(self, op: Op, text: str) -> None:
         if ":" not in text and "," not in text:
             value = self._values[text[1:]] = Value(text[1:], 0, op)
             op.results = (value,)
             return
         names = []
-        for name, count in _RESULT.findall(text):
-            names += [f"{name}#{index}" for index in range(int(count))] if count else [name]
+        for name, many in _RESULT.findall(text):
+            names += [f"{name}#{index}" for index in range(int(many))] if many else [name]
         op.results = tuple(Value(name, index, op) for index, name in enumerate(names))
         self._values.update(zip(names, op.results, strict=True))
 

@@ -29,6 +29,8 @@ class Term:
 
     def conjuncts(self) -> "list[Term]":
         """The conditions that must all hold for this one to."""
+        if self.kind != "both":
+            return [self]
         parts = walk(self, into=lambda term: term.kind == "both")
         return [term for term in parts if term.kind != "both"]
 
@@ -57,7 +59,12 @@ class Terms:
         )
 
     def add(self, a: Term, b: Term) -> Term:
-        return a if b is self.zero else b if a is self.zero else self.make("add", a, b)
+        if a is self.zero or b is self.zero:
+            return b if a is self.zero else a
+        if a.kind == "add" and a.variables and not b.variables and not a.operands[1].variables:
+            # An unrolled loop adds to one index again and again: keep what varies near the top.
+            return self.make("add", a.operands[0], self.make("add", a.operands[1], b))
+        return self.make("add", a, b)
 
     def sub(self, a: Term, b: Term) -> Term:
         return a if b is self.zero else self.zero if a is b else self.make("sub", a, b)
@@ -103,14 +110,16 @@ def walk(root: Term, known: Container[Term] = (), into: Callable[[Term], bool] |
     """The terms of a formula that are not yet known, each once and after its operands."""
     order: list[Term] = []
     seen: set[Term] = set()
-    stack = [(root, False)]
+    stack: list[tuple[Term | None, Iterator[Term]]] = [(None, iter((root,)))]
     while stack:
-        term, ready = stack.pop()
-        if ready:
-            order.append(term)
-        elif term not in seen and term not in known:
-            seen.add(term)
-            stack.append((term, True))
-            if term.operands and (into is None or into(term)):
-                stack += [(operand, False) for operand in term.operands]
+        for term in stack[-1][1]:
+            if term not in seen and term not in known:
+                seen.add(term)
+                if term.operands and (into is None or into(term)):
+                    stack.append((term, iter(term.operands)))
+                    break
+                order.append(term)
+        else:
+            if finished := stack.pop()[0]:
+                order.append(finished)
     return order

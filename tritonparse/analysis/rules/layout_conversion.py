@@ -10,6 +10,7 @@ from tritonparse.analysis.program.accesses import ACCESS_OPS
 from tritonparse.analysis.program.dots import DOT_OPS
 from tritonparse.analysis.subject import Subject
 from tritonparse.analysis.words import size
+from tritonparse.ir import Location
 
 RULE = "layout-conversion"
 
@@ -74,15 +75,7 @@ def _crosses_warps(program: Program, source: Type, target: Type) -> bool:
         other = layout_kind(program, (target if before else source).layout) or ""
         return (before or after) is not None and other.endswith(("mma", "mfma"))
     shape = source.shape
-    if not len(shape) == len(before.order) == len(after.order):
-        return False
-    # Layouts are linear in the bits of an index, so the elements at powers of two decide.
-    indexes = (
-        tuple(1 << bit if at == axis else 0 for at in range(len(shape)))
-        for axis, length in enumerate(shape)
-        for bit in range(length.bit_length() - 1)
-    )
-    return any(before.owner(index, shape).warp != after.owner(index, shape).warp for index in indexes)
+    return len(shape) == len(before.order) == len(after.order) and not before.same_warps(after, shape)
 
 
 def _makers(op: Op) -> list[Op]:
@@ -126,11 +119,20 @@ def _finding(subject: Subject, loop: Op | None, found: list[_Conversion]) -> Fin
         "warning" if is_grave else "note",
         f"passes {tiles} ({size(converted)}) through shared memory{when}, only to change the layout",
         _advice(subject, parties, is_repeated),
-        **blame(subject, [each.op.location or (each.consumer or each.op).location for each in found]),
+        **blame(subject, [_place(flow, each) for each in found]),
         details=f"{who} spread the tile over the warps in different ways. "
         "Each conversion writes it to shared memory, waits for all warps and reads it back.",
         evidence=tuple(Evidence("ttgir", each.op.line, f"converts {size(each.bytes)}") for each in found[:4]),
         cost=1.3 if is_grave else 1.1 if is_repeated else 1.0,
+    )
+
+
+def _place(flow: Flow, conversion: _Conversion) -> Location | None:
+    """A conversion that a late pass made has no line, or that of the `def`."""
+    function = flow.scope(conversion.op).function
+    ops = filter(None, (conversion.op, conversion.consumer, conversion.producer))
+    return next(
+        (op.location for op in ops if op.location not in (None, function and function.location)), None
     )
 
 

@@ -8,6 +8,7 @@ from tritonparse.analysis.finding import Evidence, Finding
 from tritonparse.analysis.phrases import series
 from tritonparse.analysis.pipelines import Pipeline, pipelines, source_trips
 from tritonparse.analysis.program import Access, Trips, main_shape, read_blocked, ttgir
+from tritonparse.analysis.rules.uncoalesced_access import DESCRIPTOR_ADVICE
 from tritonparse.analysis.subject import Subject
 from tritonparse.analysis.words import size
 from tritonparse.ir.vendors import NVIDIA
@@ -91,7 +92,7 @@ def _advice(subject: Subject, pipeline: Pipeline, stages: int | None) -> str:
     if "ttir" not in subject.source_map.listings:
         return "Gluon does not pipeline by itself: add buffers, and load for later trips before the dot."
     if stages is not None and stages > 1:
-        return f"The compiler declined. {_reason_declined(subject, pipeline)}"
+        return _reason_declined(subject, pipeline)
     wanted = 3 if _is_nvidia(subject) else 2
     tiles = sum(load.tile.elements * load.tile.element_bytes for load in _waiting(pipeline))
     place = "in the loop's `tl.range`" if pipeline.op.number("tt.num_stages") is not None else "at the launch"
@@ -103,27 +104,25 @@ def _advice(subject: Subject, pipeline: Pipeline, stages: int | None) -> str:
 def _reason_declined(subject: Subject, pipeline: Pipeline) -> str:
     flow, loads = ttgir(subject), _waiting(pipeline)
     if pipeline.op.opcode == "scf.while":
-        return "It pipelines `for` loops only: write this one over `range`."
+        return "The compiler pipelines `for` loops only: write this one over `range`."
     if any(
         pipeline.op.contains(op)
         for op in flow.program.find("gpu.barrier", "ttg.barrier", "tt.print", "tt.assert")
     ):
-        return "Take the barrier, print or assert out of the loop."
+        return "A barrier, print or assert keeps the compiler from pipelining: take it out of the loop."
     if any(load.op.block.owner is not pipeline.op for load in loads):
-        return "It does not move a load out of an `if`: load with a mask instead."
+        return "The compiler does not move a load out of an `if`: load with a mask instead."
     for load in loads:
-        if any(".strides[" in name for name in flow.parameters_in(load.address)):
-            return (
-                "Without TMA, it cannot tell that a descriptor made on the host is contiguous: "
-                "make it in the kernel, with `tl.make_tensor_descriptor`."
-            )
+        if flow.emulates_descriptor(load):
+            return DESCRIPTOR_ADVICE
         layout = read_blocked(flow.program, load.tile.layout)
         if layout and max(layout.size_per_thread) * load.tile.element_bytes < _SMALLEST_ASYNC_COPY:
             return (
-                f"It copies ahead only in pieces of {_SMALLEST_ASYNC_COPY} bytes or more: make the strides "
-                f"of `{flow.tensor_name(load) or 'the tensor'}` multiples of 16, with 1 as the last."
+                f"The compiler declined, as it copies ahead only {_SMALLEST_ASYNC_COPY} bytes or more at a "
+                f"time: make the strides of `{flow.tensor_name(load) or 'the tensor'}` multiples of 16, "
+                "with 1 as the last."
             )
     return (
-        "Look for a mask that may change within 4 bytes (a size that is no multiple of 16), "
-        "or an address that depends on the previous trip's result."
+        "The compiler declined. Look for a mask that may change within 4 bytes (a size that is no multiple "
+        "of 16), or an address that depends on the previous trip's result."
     )

@@ -20,9 +20,16 @@ RULE = "uncoalesced-access"
 SECTOR = 32  # bytes: the least that a GPU moves
 _LANES = 32
 _SHAPES_TRIED = 16
+_ACCESSES_TRIED = 256
 _STAYS_IN_CACHE = 64 * 1024
+_LITTLE_FOR_A_CACHE = 8 * 1024 * 1024  # bytes that it serves in a few microseconds
 # The bytes wasted, as a share of all that the kernel asks for.
-_WORTH_A_NOTE, _WORTH_A_WARNING = 0.05, 0.5
+_WORTH_A_NOTE, _WORTH_A_WARNING = 0.25, 0.5
+
+DESCRIPTOR_ADVICE = (
+    "Without TMA, the compiler cannot tell that a descriptor from the host is contiguous: "
+    "make it in the kernel, with `tl.make_tensor_descriptor`."
+)
 
 
 class _Strided(NamedTuple):
@@ -35,14 +42,17 @@ class _Strided(NamedTuple):
 def check(subject: Subject) -> Iterator[Finding]:
     flow = ttgir(subject)
     suspects = [(access, axes) for access in flow.accesses if (axes := _suspect_axes(flow, access))]
+    suspects = suspects[:: len(suspects) // _ACCESSES_TRIED + 1]
     shapes: list[LaunchShape | None] = [*shapes_to_judge(subject.variant)[:_SHAPES_TRIED]] or [None]
-    worst: dict[Term, Finding] = {}
+    worst: dict[Term | None, Finding] = {}
     for shape in shapes if suspects else ():
         run = flow.under(shape)
-        by_step: dict[Term, list[_Strided]] = {}
+        by_step: dict[Term | None, list[_Strided]] = {}
         for access, axes in suspects:
             if strided := _measure(run, access, axes):
-                by_step.setdefault(strided.step, []).append(strided)
+                by_step.setdefault(None if flow.emulates_descriptor(access) else strided.step, []).append(
+                    strided
+                )
         for step, group in by_step.items():
             found = _finding(subject, shape, group)
             if found and (step not in worst or (found.severity, worst[step].severity) == ("warning", "note")):
@@ -89,7 +99,8 @@ def _lanes_share_sectors(run: Run, access: Access, axis: int) -> bool:
         spans = [range(min(length, _LANES) if at == axis else 1) for at, length in enumerate(shape)]
     is_one_line = math.prod(map(len, spans)) == len(spans[axis])
     parts = walk(access.address, into=lambda term: access.axes[axis] in term.variables)
-    periods = (run.ranges.of(term.operands[1])[0] for term in parts if term.kind in ("rem", "and"))
+    wraps = (term for term in parts if term.kind in ("rem", "and") and access.axes[axis] in term.variables)
+    periods = (run.ranges.of(term.operands[1])[0] for term in wraps)
     if is_one_line and all(period >= _LANES for period in periods):
         return False
     evaluate = run.ranges.within(access.address)
@@ -114,29 +125,41 @@ def _finding(subject: Subject, shape: LaunchShape | None, group: list[_Strided])
     share = (moved - used) / requested if requested and first.elements is not None else None
     if share is not None and share < _WORTH_A_NOTE:
         return None
-    tensor = flow.under(shape).tensor(access)
-    is_small = tensor is not None and (distinct_bytes(tensor) or 0) <= _STAYS_IN_CACHE
+    excuse = _excuse(subject, shape, first, moved)
     is_grave = _dominates(flow, group) if share is None else share >= _WORTH_A_WARNING
-    # Inductor times wider tiles too, and the programs next door find the rest of each sector in the cache.
-    was_tuned = subject.variant.is_inductor and _neighbours_use_the_rest(flow, access)
     name = f"`{name}`" if (name := flow.tensor_name(access)) else "memory"
     verb = {"load": "reads", "store": "writes", "atomic": "updates"}[access.kind]
     totals = f" In one launch, {size(moved)} are requested for {size(used)}." if used else ""
     return Finding(
         RULE,
-        "warning" if is_grave and not is_small and not was_tuned else "note",
+        "warning" if is_grave and not excuse else "note",
         f"{verb} {name} {size(first.distance)} apart{_cause(flow, first)}, "
         f"so it uses {figure(100 * width / SECTOR)}% of each memory sector",
         _advice(subject, access, name),
         **blame(subject, [each.access.op.location for each in group]),
         details=f"Memory moves in sectors of {SECTOR} B or more, and neighbouring lanes take {width} B each "
-        f"from different ones.{totals}{' The tensor is small enough to stay in a cache.' * is_small}",
+        f"from different ones.{totals}{f' {excuse}' if excuse else ''}",
         evidence=tuple(
             Evidence("ttgir", each.access.op.line, f"lanes are {size(each.distance)} apart")
             for each in group[:4]
         ),
         cost=1 + min((share or 1) / 8, 1),
     )
+
+
+def _excuse(subject: Subject, shape: LaunchShape | None, strided: _Strided, moved: int) -> str | None:
+    """Why the waste costs less than it seems to."""
+    flow, access = ttgir(subject), strided.access
+    tensor = flow.under(shape).tensor(access)
+    whole = distinct_bytes(tensor) if tensor else None
+    if whole is not None and whole <= _STAYS_IN_CACHE:
+        return "The tensor is small enough to stay in a cache."
+    is_all_used = whole is not None and 2 * (strided.elements or 0) * access.tile.element_bytes >= whole
+    # Inductor times wider tiles too, so it has weighed this one against them.
+    was_tuned = subject.variant.is_inductor and _neighbours_use_the_rest(flow, access)
+    if was_tuned or (is_all_used and moved < _LITTLE_FOR_A_CACHE):
+        return "Other programs use the rest of each sector, and may find it in a cache."
+    return None
 
 
 def _dominates(flow: Flow, group: list[_Strided]) -> bool:
@@ -156,6 +179,8 @@ def _cause(flow: Flow, strided: _Strided) -> str:
 
 
 def _advice(subject: Subject, access: Access, name: str) -> str:
+    if ttgir(subject).emulates_descriptor(access):
+        return DESCRIPTOR_ADVICE
     is_too_narrow = _neighbours_use_the_rest(ttgir(subject), access)
     if subject.variant.is_inductor and is_too_narrow:
         return (
