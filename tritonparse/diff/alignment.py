@@ -1,10 +1,9 @@
 """Aligning two sequences: the lines of a stage, or the words of a line."""
 
+import functools
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
-from typing import NamedTuple
-
-from rapidfuzz.distance import Indel
+from typing import Any, NamedTuple
 
 # The longest common subsequence takes a step for every 64 cells, however much differs: a twentieth of a
 # second for this many. Larger inputs are cut into pieces, which keeps the time near linear.
@@ -44,6 +43,19 @@ def append_block(blocks: list[Block], block: Block) -> None:
     blocks.append(block)
 
 
+def edits(before: Sequence[Hashable], after: Sequence[Hashable]) -> list[tuple[str, int, int, int, int]]:
+    """Runs that are "equal", "delete" or "insert", with their bounds on both sides. For short sequences."""
+    opcodes: list[tuple[str, int, int, int, int]] = _indel().opcodes(before, after).as_list()
+    return opcodes
+
+
+@functools.cache
+def _indel() -> Any:
+    from rapidfuzz.distance import Indel  # slow to import, and many reports compare nothing
+
+    return Indel
+
+
 def similarity(before: Sequence[Hashable], after: Sequence[Hashable]) -> float:
     """From 0 for nothing in common to 1 for equal."""
     common = sum(len(block.before) for block in align(before, after) if block.same)
@@ -54,7 +66,7 @@ def _matches(a: list[int], b: list[int], at_a: int, at_b: int) -> Iterator[tuple
     if a == b:
         yield at_a, at_b, len(a)
     elif len(a) * len(b) <= _CELL_LIMIT:
-        for kind, start_a, end_a, start_b, _ in Indel.opcodes(a, b).as_list():
+        for kind, start_a, end_a, start_b, _ in edits(a, b):
             if kind == "equal":
                 yield at_a + start_a, at_b + start_b, end_a - start_a
     else:

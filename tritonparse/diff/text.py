@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress, zip_longest
 
-from tritonparse.diff.alignment import Block, align
+from tritonparse.diff.alignment import Block, align, edits
 from tritonparse.diff.noise import NO_NOISE, Noise, noise_of
 from tritonparse.diff.wiring import split_rewired
 from tritonparse.ir import Listing
@@ -109,10 +109,10 @@ def _changed_words(before: str, after: str, noise: Noise, share: float) -> tuple
         [match for match in noise.words.finditer(line, 0, _WORD_REACH) if match[1]]
         for line in (before, after)
     )
-    changes = [block for block in align([m[0] for m in a], [m[0] for m in b]) if not block.same]
-    if sum(len(block.before) + len(block.after) for block in changes) > share * (len(a) + len(b)):
+    runs = edits([match[0] for match in a], [match[0] for match in b])
+    if sum(i2 - i1 + j2 - j1 for kind, i1, i2, j1, j2 in runs if kind != "equal") > share * (len(a) + len(b)):
         return [], []
     return (
-        [(a[c.before[0]].start(), a[c.before[-1]].end()) for c in changes if c.before],
-        [(b[c.after[0]].start(), b[c.after[-1]].end()) for c in changes if c.after],
+        [(a[i1].start(), a[i2 - 1].end()) for kind, i1, i2, _, _ in runs if kind == "delete"],
+        [(b[j1].start(), b[j2 - 1].end()) for kind, _, _, j1, j2 in runs if kind == "insert"],
     )
