@@ -25,7 +25,7 @@ from tests.parse.traces import (
 from tests.trace.packing import FIXTURES, write
 from tritonparse.parse.utils import unified_parse
 
-NOT_WRITTEN = ("ir_analysis", "roofline")
+TESTED_APART = ("ir_analysis", "roofline")
 SECOND_FUNCTION = "scale_each"  # it calls one that is not inlined, and the original maps only that one
 
 RESULT = {
@@ -111,7 +111,7 @@ def originals(tmp_path_factory):
 def comparable(folder):
     files = read_output(folder)
     for events in files.values():
-        events[:] = [event for event in events if event["event_type"] not in NOT_WRITTEN]
+        events[:] = [event for event in events if event["event_type"] not in TESTED_APART]
         for event in events:
             event.pop("rounds", None)
             if (
