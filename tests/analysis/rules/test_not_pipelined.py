@@ -79,5 +79,5 @@ def test_a_load_for_the_next_trip_is_silent():
 
 
 def test_a_descriptor_from_the_host_on_a_chip_without_tma():
-    (finding,) = findings(RULE, kernels.compile_descriptor_matmul(MI300))
+    (finding,) = findings(RULE, kernels.compile_descriptor_matmul(AMPERE))
     assert "`tl.make_tensor_descriptor`" in finding.advice

@@ -11,7 +11,7 @@ for access in flow.accesses:
 
 from tritonparse.analysis.program.accesses import Access
 from tritonparse.analysis.program.dots import Dot
-from tritonparse.analysis.program.encodings import Blocked, Owner, layout_kind, parent_layout, read_blocked
+from tritonparse.analysis.program.encodings import Blocked, Owner, layout_kind, read_blocked
 from tritonparse.analysis.program.flow import Flow, Run, Trips, main_shape, shapes_to_judge, ttgir, ttir
 from tritonparse.analysis.program.graph import Op, Program, Value
 from tritonparse.analysis.program.terms import Term
@@ -32,7 +32,6 @@ __all__ = [
     "Value",
     "layout_kind",
     "main_shape",
-    "parent_layout",
     "read_blocked",
     "shapes_to_judge",
     "ttgir",

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from tritonparse.analysis.program.graph import Program
 
 _KIND = re.compile(r"#\w+\.(\w+)")
-_PARENT = re.compile(r"parent = (#\w+)(?=[,}])")
 _NUMBER = re.compile(r"\d{1,9}")
 
 
@@ -70,11 +69,6 @@ def definition(program: Program, layout: str | None) -> str:
 def layout_kind(program: Program, layout: str | None) -> str | None:
     """Such as "blocked", "slice", "dot_op", "linear", "nvidia_mma" or "amd_mfma"."""
     return found[1] if (found := _KIND.match(definition(program, layout))) else None
-
-
-def parent_layout(program: Program, layout: str | None) -> str | None:
-    """The alias that a slice or a dot operand is derived from."""
-    return found[1] if (found := _PARENT.search(definition(program, layout))) else None
 
 
 def read_blocked(program: Program, layout: str | None) -> Blocked | None:
