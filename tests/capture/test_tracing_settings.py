@@ -101,6 +101,25 @@ def test_described_values_are_strict_json_and_lose_nothing(values):
     assert repr({k: value_of(v) for k, v in json.loads(text, parse_constant=refuse).items()}) == repr(values)
 
 
+def test_the_wrappers_of_triton_kernels_are_opened():
+    torch = pytest.importorskip("torch")
+
+    def instance(name, /, **fields):
+        return type(name, (), {"__module__": "triton_kernels.tensor", **fields})()
+
+    layout = instance("HopperMXValueLayout", name="HOPPER_VALUE", initial_shape=[4, 8])
+    storage = instance("Storage", data=torch.zeros(4, 4), layout=layout)
+    wrapper = instance("Tensor", shape=[4, 8], shape_max=[4, 8], dtype="fp4", storage=storage)
+    described = json.loads(Arguments().describe(wrapper))
+    assert (described["type"], described["shape"]) == ("triton_kernels.tensor.Tensor", [4, 8])
+    assert described["storage"]["data"]["shape"] == [4, 4]
+    assert described["storage"]["layout"] == {
+        "type": "HopperMXValueLayout",
+        "name": "HOPPER_VALUE",
+        "initial_shape": [4, 8],
+    }
+
+
 def test_when_imported_runs_after_the_module_and_leaves_it_ordinary(tmp_path, monkeypatch):
     (tmp_path / "imported_late.py").write_text("value = 3")
     monkeypatch.syspath_prepend(tmp_path)

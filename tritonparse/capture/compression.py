@@ -11,7 +11,7 @@ from typing import NamedTuple
 from tritonparse.capture.guard import guarded, warn_once
 
 _GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"
-_LONGEST_CACHED_PART = 32 << 10
+_LONGEST_CACHED_LINE = 32 << 10
 
 
 class Format(NamedTuple):
@@ -40,19 +40,20 @@ def choose_format(compression: str) -> Format:
 
 
 def _gzip_member(parts: Sequence[bytes]) -> bytes:
-    """Launches repeat their parts, so each is deflated once. The last, with the time, is stored as it is."""
-    checksum = size = 0
-    for part in parts:
-        checksum = zlib.crc32(part, checksum)
-        size += len(part)
-    *repeating, last = parts
-    blocks = [
-        _deflate(part) if len(part) > _LONGEST_CACHED_PART else _deflate_once(part) for part in repeating
-    ]
-    final_block = struct.pack("<BHH", 1, len(last), len(last) ^ 0xFFFF)
-    return b"".join(
-        [_GZIP_HEADER, *blocks, final_block, last, struct.pack("<II", checksum, size % (1 << 32))]
-    )
+    """Launches repeat, whole or in parts, so those are deflated once. The last part, the time, is stored."""
+    repeating, last = tuple(parts[:-1]), parts[-1]
+    size = sum(map(len, repeating))
+    if size > _LONGEST_CACHED_LINE:
+        blocks, checksum = _deflate_all(repeating, _deflate)
+    else:
+        blocks, checksum = _deflate_all_once(repeating, _deflate_once)
+    stored = struct.pack("<BHH", 1, len(last), len(last) ^ 0xFFFF)
+    trailer = struct.pack("<II", zlib.crc32(last, checksum), (size + len(last)) % (1 << 32))
+    return b"".join((_GZIP_HEADER, blocks, stored, last, trailer))
+
+
+def _deflate_all(parts: tuple[bytes, ...], deflate: Callable[[bytes], bytes]) -> tuple[bytes, int]:
+    return b"".join(map(deflate, parts)), zlib.crc32(b"".join(parts))
 
 
 def _deflate(part: bytes) -> bytes:
@@ -63,6 +64,7 @@ def _deflate(part: bytes) -> bytes:
 
 
 _deflate_once = functools.lru_cache(2048)(_deflate)
+_deflate_all_once = functools.lru_cache(2048)(_deflate_all)
 
 
 @guarded("make the CLP archive; the trace stays uncompressed")
