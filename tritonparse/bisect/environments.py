@@ -4,7 +4,6 @@ import json
 import os
 import shlex
 import shutil
-import subprocess
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from tritonparse.bisect.errors import BisectError
 from tritonparse.bisect.git import inherited_variables
 from tritonparse.bisect.session import Session
 from tritonparse.bisect.state import DEFAULT_CONDA_ENV
+from tritonparse.limited import run_limited
 
 _QUERY_SECONDS = 300
 _PRINT_VARIABLES = "import json, os; print(); print(json.dumps(dict(os.environ)))"
@@ -49,7 +49,7 @@ def add_layer(base: Environment, folder: Path) -> Environment:
     python = folder / "bin" / "python"
     packages = next(folder.glob("lib/*/site-packages"), None)
     if packages is None or not (folder / "bin/pip3").exists():
-        _output([base.python, "-m", "venv", "--clear", "--without-pip", folder], base.variables)
+        output_of([base.python, "-m", "venv", "--clear", "--without-pip", folder], base.variables)
         packages = next(folder.glob("lib/*/site-packages"))
         _link_packages(base, packages, python)
     variables = prepend({**base.variables, "VIRTUAL_ENV": str(folder)}, "PATH", [python.parent])
@@ -63,12 +63,12 @@ def prepend(variables: Mapping[str, str], name: str, folders: Iterable[str | Pat
 
 def _link_packages(base: Environment, packages: Path, python: Path) -> None:
     # --system-site-packages won't do: when `base` is a venv itself, it shows the system's packages instead.
-    path = json.loads(_output([base.python, "-c", _PRINT_PATH], base.variables).splitlines()[-1])
+    path = json.loads(output_of([base.python, "-c", _PRINT_PATH], base.variables).splitlines()[-1])
     sites = [folder for folder in path if folder.endswith(("site-packages", "dist-packages"))]
     # The name sorts last, so that the layer's own editable installs come first.
     (packages / "zz-base.pth").write_text("".join(f"import site; site.addsitedir({s!a})\n" for s in sites))
     if not any(Path(site, "pip").is_dir() for site in sites):
-        _output([python, "-m", "ensurepip"], base.variables)
+        output_of([python, "-m", "ensurepip"], base.variables)
     for name in ("pip", "pip3"):  # or the `pip` on PATH would be that of `base`
         script = python.with_name(name)
         script.write_text(f'#!/bin/sh\nexec {shlex.quote(str(python))} -m pip "$@"\n')
@@ -93,7 +93,7 @@ def _find_conda_prefix(name: str) -> Path | None:
         return usual
     for manager in _managers():
         try:
-            listing = json.loads(_output([manager, "env", "list", "--json"], os.environ))
+            listing = json.loads(output_of([manager, "env", "list", "--json"], os.environ))
         except (BisectError, ValueError):
             continue
         for prefix in map(Path, listing.get("envs", [])):
@@ -121,19 +121,16 @@ def _activate(prefix: Path) -> Environment:
     if (managers := _managers()) and (prefix / "conda-meta").is_dir():
         # Through the manager, for the activation scripts: conda's compilers set CC and CXX there.
         command = [managers[0], "run", "--prefix", str(prefix), sys.executable, "-I", "-c", _PRINT_VARIABLES]
-        variables = json.loads(_output(command, inherited_variables()).strip().splitlines()[-1])
+        variables = json.loads(output_of(command, inherited_variables()).strip().splitlines()[-1])
     python = prefix / "bin/python"
     return Environment(python if python.exists() else Path(sys.executable), variables, is_conda=True)
 
 
-def _output(arguments: Sequence[str | Path], variables: Mapping[str, str]) -> str:
-    name = shlex.join(map(str, arguments[:3]))
-    try:
-        done = subprocess.run(
-            arguments, env=variables, input="", capture_output=True, errors="replace", timeout=_QUERY_SECONDS
-        )
-    except subprocess.TimeoutExpired:
-        raise BisectError(f"`{name}` gave no answer in {_QUERY_SECONDS} s") from None
-    if done.returncode:
-        raise BisectError(f"`{name}` failed: {(done.stderr or done.stdout).strip()[-500:]}")
-    return done.stdout
+def output_of(arguments: Sequence[str | Path], variables: Mapping[str, str]) -> str:
+    command = [str(argument) for argument in arguments]
+    ended = run_limited(command, _QUERY_SECONDS, env=variables)
+    if ended.status != 0:
+        said = " ".join((ended.stderr or ended.stdout).split())[-400:]
+        how = "failed" if ended.status else f"gave no answer in {_QUERY_SECONDS} s"
+        raise BisectError(f"`{shlex.join([Path(command[0]).name, *command[1:4]])}` {how}: {said}")
+    return ended.stdout

@@ -47,7 +47,7 @@ def read_table(path: Path) -> Table:
             continue
         elif _SPREADSHEET_NUMBER.search(line):
             raise BisectError(f"{path}, line {number}: a spreadsheet has turned a hash into a number")
-        elif cells[0] and HASH.match(cells[1]) and (number > header or HASH.match(cells[0])):
+        elif _is_row(cells):
             table.rows.append(Row(cells[0], cells[1].lower(), number))
         elif table.rows or (header and number > header) or HASH.match(cells[0]):
             raise BisectError(
@@ -63,6 +63,11 @@ def rows_between(rows: list[Row], good: str, bad: str) -> list[Row]:
     start = next((index for index, row in enumerate(rows) if same_commit(row.llvm, good)), 0)
     end = max((index for index, row in enumerate(rows, 1) if same_commit(row.llvm, bad)), default=len(rows))
     return rows[start:end]
+
+
+def _is_row(cells: list[str]) -> bool:
+    """Triton's commit may be a tag or a branch, but "March, 2026" is a title."""
+    return bool(cells[0] and HASH.match(cells[1]) and (HASH.match(cells[0]) or len(cells[1]) >= 7))
 
 
 def _is_header(cells: list[str]) -> bool:

@@ -2,28 +2,25 @@
 
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 from tritonparse.bisect import judges
-from tritonparse.bisect.environments import Environment, add_layer, prepend
+from tritonparse.bisect.environments import Environment, add_layer, output_of, prepend
 from tritonparse.bisect.errors import BisectError
 from tritonparse.bisect.runner import Command, Exit, Log
 from tritonparse.bisect.session import Session
 from tritonparse.bisect.state import Outcome
 
-_VERSION = re.compile(r"\d[\w.+]*\Z")
-_INDEX_SECONDS = 300
+_VERSION = re.compile(r"\d\w*([.+]\w+)*\Z")
 _WHEELS_ONLY = "--only-binary=:all:"
 
 
 def parse_releases(text: str) -> list[str]:
     """`GOOD..BAD` gives the two ends, and `A,B,C` the whole list."""
-    versions = [version.strip().removeprefix("v") for version in text.split(".." if ".." in text else ",")]
     is_range = ".." in text
-    if len(set(versions)) < max(2, len(versions)) or (is_range and len(versions) > 2):
-        versions = [""]
-    if not all(map(_VERSION.match, versions)):
+    parts = text.split("..", 1) if is_range else text.split(",")
+    versions = [part.strip().removeprefix("v") for part in parts]
+    if len(set(versions)) < max(2, len(versions)) or not all(map(_VERSION.match, versions)):
         raise BisectError(f"{text!r} is neither a range such as 3.4.0..3.8.0 nor a list such as 3.4.0,3.5.1")
     return versions
 
@@ -32,21 +29,13 @@ def list_releases(session: Session, base: Environment, package: str, good: str, 
     """From `good` to `bad`, as pip's configured index has them for this Python."""
     layer = add_layer(base, session.work / "index")
     command = [str(layer.python), "-m", "pip", "index", "versions", _WHEELS_ONLY, package]
+    cure = "Name the releases instead, as in 3.4.0,3.5.1,3.6.0"
     try:
-        done = subprocess.run(
-            command,
-            env=layer.variables,
-            input="",
-            capture_output=True,
-            errors="replace",
-            timeout=_INDEX_SECONDS,
-        )
-    except subprocess.TimeoutExpired:
-        raise BisectError(f"pip's index gave no answer in {_INDEX_SECONDS} s") from None
-    listed = re.search(r"^Available versions: (.*)", done.stdout, re.MULTILINE)
+        listed = re.search(r"^Available versions: (.*)", output_of(command, layer.variables), re.MULTILINE)
+    except BisectError as error:
+        raise BisectError(f"{error}\n{cure}") from None
     if listed is None:
-        said = done.stderr.strip().rpartition("\n")[2]
-        raise BisectError(f"pip lists no releases of {package} ({said}); name them, as in 3.4.0,3.5.1,3.6.0")
+        raise BisectError(f"pip lists no releases of {package}. {cure}")
     versions = listed[1].split(", ")[::-1]
     start, end = (_position(versions, version, package) for version in (good, bad))
     if start >= end:

@@ -56,7 +56,7 @@ class Step(msgspec.Struct):
     outcome: Outcome
     seconds: float
     place: Place | None = None
-    counts: bool = True  # false if it stopped the search: it is then run again on resuming
+    counts: bool = True  # false if it stopped the search; it is then run again on resuming
 
 
 class Suspect(msgspec.Struct, frozen=True):

@@ -1,5 +1,7 @@
 """Building and testing a commit, away from the user's checkout, environment and caches."""
 
+import os
+import re
 import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -26,6 +28,7 @@ class Workshop:
     on_build_failure: Callable[[Exit], Outcome]
     llvm: Repository | None = None
     python_path: tuple[str, ...] = ()
+    withheld: frozenset[str] = frozenset()  # variables that no step may see
 
     @cached_property
     def environment(self) -> Environment:
@@ -37,7 +40,19 @@ class Workshop:
 
     @cached_property
     def clone(self) -> Repository:
+        self._warn_of_fixed_paths()
         return self.source.clone_privately(self.session.work / self.project)
+
+    def _warn_of_fixed_paths(self) -> None:
+        texts = {"--build-command": os.fsencode(self.session.state.build_command or "")}
+        if self.judge is not None and self.session.state.test_script:
+            texts["the test"] = self.judge.script.read_bytes()
+        checkout = re.compile(re.escape(os.fsencode(self.source.root)) + rb"(?![\w.-])")
+        for name in (name for name, text in texts.items() if checkout.search(text)):
+            self.session.say(
+                f"Warning: {name} names {self.source.root}, which stays at its commit. The commit under test "
+                f"is in the working folder, ${self.project.upper()}_DIR."
+            )
 
     def step(self, point: Point, subject: str, default_build: Build, place: Place | None) -> Verdict:
         tree = builds.Tree(self.clone.root, point, self.environment, self._variables(point))
@@ -62,7 +77,7 @@ class Workshop:
                 variables |= builds.llvm_variables(root, point.llvm)
             else:
                 variables["LLVM_COMMIT"] = self.source.llvm_pin(point.commit) or ""
-        return variables
+        return {name: value for name, value in variables.items() if name not in self.withheld}
 
     def _build(self, tree: builds.Tree, default_build: Build, log: Log) -> Exit | None:
         state, unfinished = self.session.state, self.session.work / "building"

@@ -115,10 +115,9 @@ def require(options: dict[str, Any], *names: str) -> None:
 
 
 def changes_on_resuming(options: dict[str, Any]) -> dict[str, object]:
-    from tritonparse.terminal import warn
-
     fixed = [name for name in given(*options) if name not in CHANGEABLE]
-    warn(f"{flag_of(name)} is ignored: a resumed search keeps its settings" for name in fixed)
+    for flag in map(flag_of, fixed):
+        click.echo(f"Warning: {flag} is ignored: a resumed search keeps its settings", err=True)
     return {name: options[name] for name in given(*CHANGEABLE)}
 
 

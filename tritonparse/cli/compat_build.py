@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from tritonparse.ai import LLM_PROVIDERS, create_llm_client
+from tritonparse.ai import LLM_PROVIDERS, LLMClient, create_llm_client
 from tritonparse.cli.bisect import absolute, at_most_one, changes_on_resuming, require, search_options
 
 _EXAMPLES = """\b
@@ -78,17 +78,19 @@ def command(
     if status:
         actions.show_status(actions.STORE.find(state_file, log_dir))
         return
+
+    def connect(folder: str | None) -> LLMClient:
+        return create_llm_client(ai_provider, model=ai_model, cwd=folder)
+
+    if ai:
+        connect(None)  # sends nothing; a missing key shows now, and not after hours of building
     if resume:
-        path = actions.STORE.find(state_file, log_dir)
-        folder = actions.STORE.load(path).triton_dir
+        path, changes = actions.STORE.find(state_file, log_dir), changes_on_resuming(options)
+        is_done = actions.resume(path, tui, connect if ai else None, fix_commit, changes)
     elif fix_commit or state_file:
         raise click.UsageError("--fix-commit and --state need --resume")
     else:
         require(options, "triton_dir", "llvm_bump_commit")
-        folder = options["triton_dir"]
-    client = create_llm_client(ai_provider, model=ai_model, cwd=folder) if ai else None
-    if resume:
-        is_done = actions.resume(path, tui, client, fix_commit, changes_on_resuming(options))
-    else:
-        is_done = actions.start(CompatState(phase="initializing", **options), log_dir, tui, client)
+        state = CompatState(phase="initializing", **options)
+        is_done = actions.start(state, log_dir, tui, connect if ai else None)
     raise click.exceptions.Exit(0 if is_done else 1)

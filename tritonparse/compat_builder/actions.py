@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from tritonparse.ai import LLMClient
 from tritonparse.bisect import judges
 from tritonparse.bisect.errors import BisectError
 from tritonparse.bisect.git import Repository
@@ -10,7 +9,7 @@ from tritonparse.bisect.session import Session
 from tritonparse.bisect.store import Store
 from tritonparse.bisect.summary import status_lines
 from tritonparse.compat_builder import table
-from tritonparse.compat_builder.builder import Builder
+from tritonparse.compat_builder.builder import Builder, Connect
 from tritonparse.compat_builder.state import CompatState
 from tritonparse.compat_builder.worktree import check_worktree
 from tritonparse.report.words import count
@@ -19,7 +18,7 @@ from tritonparse.terminal import say
 STORE = Store(CompatState, "compat-build", "_compat_state.json")
 
 
-def start(state: CompatState, log_dir: Path, tui: bool, client: LLMClient | None) -> bool:
+def start(state: CompatState, log_dir: Path, tui: bool, connect: Connect | None) -> bool:
     """False if it paused for a fix."""
     state.test_arguments = judges.read_test_arguments()
     table.check_destination(Path(state.output_csv))
@@ -30,11 +29,11 @@ def start(state: CompatState, log_dir: Path, tui: bool, client: LLMClient | None
         table.read_bump(triton, triton.resolve(state.llvm_bump_commit, "--llvm-bump-commit"))
         if state.worktree_path:
             check_worktree(triton, state.worktree_path)
-    return _run(state, STORE.create(state, log_dir), tui, client, None)
+    return _run(state, STORE.create(state, log_dir), tui, connect, None)
 
 
 def resume(
-    path: Path, tui: bool, client: LLMClient | None, fix: str | None, changes: dict[str, object]
+    path: Path, tui: bool, connect: Connect | None, fix: str | None, changes: dict[str, object]
 ) -> bool:
     state = STORE.load(path, changes)
     if state.phase == "completed":
@@ -42,7 +41,9 @@ def resume(
         return True
     if fix is not None and not state.last_incompatible_llvm:
         raise BisectError(f"{path} is not waiting for a fix; resume without --fix-commit")
-    return _run(state, path, tui, client, fix)
+    if fix is not None:  # in the worktree, for HEAD to mean the worktree's
+        fix = Repository.open(str(state.worktree_path or state.triton_dir)).resolve(fix, "--fix-commit")
+    return _run(state, path, tui, connect, fix)
 
 
 def show_status(path: Path) -> None:
@@ -67,10 +68,10 @@ def verify(path: Path, triton_dir: str | None) -> None:
     say(f"CSV valid: {count(len(found.rows), 'pair')}, bump={found.metadata['llvm_bump_commit']}")
 
 
-def _run(state: CompatState, path: Path, tui: bool, client: LLMClient | None, fix: str | None) -> bool:
+def _run(state: CompatState, path: Path, tui: bool, connect: Connect | None, fix: str | None) -> bool:
     session = Session(state, path, STORE.command, tui)
     with session.running():
-        is_done = Builder(session, state, client).run(fix)
+        is_done = Builder(session, state, connect).run(fix)
     if is_done:
         session.say(f"Wrote {count(len(state.pairs), 'pair')} to {state.output_csv}")
     return is_done

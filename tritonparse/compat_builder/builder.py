@@ -1,12 +1,15 @@
 """Crossing an LLVM bump: find the first LLVM commit that Triton fails with, get a fix, and go on."""
 
 import functools
+import os
 import shlex
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from tritonparse.ai import AIError, LLMClient
+from tritonparse.ai.keys import environment_without_keys
 from tritonparse.bisect import builds, judges, sources
 from tritonparse.bisect.errors import BisectError
 from tritonparse.bisect.git import Repository
@@ -20,13 +23,15 @@ from tritonparse.compat_builder.state import CompatState
 from tritonparse.compat_builder.worktree import Worktree
 
 _SMOKE_TEST = Path(__file__).resolve().with_name("smoke_test.py")
+# Makes a client, given the folder that the model may read.
+Connect = Callable[[str], LLMClient]
 
 
 @dataclass
 class Builder:
     session: Session
     state: CompatState
-    client: LLMClient | None
+    connect: Connect | None  # None without --ai
 
     @cached_property
     def triton(self) -> Repository:
@@ -48,7 +53,10 @@ class Builder:
         if state.test_script or state.build_command is None:
             script = judges.find_script(state.test_script) if state.test_script else _SMOKE_TEST
             judge = judges.ScriptJudge(script, state.test_arguments, state.test_timeout)
-        return Workshop(self.session, self.triton, "triton", judge, _build_failed, self.llvm)
+        workshop = Workshop(self.session, self.triton, "triton", judge, _build_failed, self.llvm)
+        if self.connect or state.ai_fix_attempted:  # a model's code will run, and the logs go to the model
+            workshop.withheld = frozenset(os.environ.keys() - environment_without_keys().keys())
+        return workshop
 
     def run(self, fix: str | None) -> bool:
         """True when the table is written, and False when a fix by hand is needed first."""
@@ -63,7 +71,6 @@ class Builder:
             self.worktree.keep(fix)
             state.current_triton, state.current_llvm_good, fix = fix, broken, None
             state.last_incompatible_llvm, state.last_build_error_log = None, None
-            state.ai_fix_attempted = False
         table.write_table(state)
         self.session.enter("completed")
         return True
@@ -111,14 +118,12 @@ class Builder:
         self.session.say(f"Triton {short(triton)} builds with LLVM up to {short(last_good)}.")
         return broken is not None
 
-    def _check_fix(self, name: str | None, broken: str) -> str | None:
-        """The user's fix, if there is one and it builds. Without a name, it is the worktree's new commit."""
-        current, worktree = str(self.state.current_triton), self.worktree
-        if name is None:
-            if worktree.head == current or not self.triton.is_ancestor(current, worktree.head):
+    def _check_fix(self, fix: str | None, broken: str) -> str | None:
+        """The user's fix, if there is one and it builds. Unless named, it is the worktree's new commit."""
+        if fix is None:
+            current, fix = str(self.state.current_triton), self.worktree.head
+            if fix == current or not self.triton.is_ancestor(current, fix):
                 return None
-            name = "HEAD"
-        fix = worktree.repository.resolve(name, "--fix-commit")  # there, for HEAD to mean the worktree's
         self.session.enter("applying_fix")
         if self._probe(fix, broken) == "good":
             return fix
@@ -128,12 +133,12 @@ class Builder:
 
     def _ask_model(self, broken: str) -> str | None:
         state, session, base = self.state, self.session, str(self.state.current_triton)
-        if self.client is None:
+        if self.connect is None:
             return None
         state.ai_fix_attempted = True
         session.enter("ai_fixing")
         talk = proposals.Conversation.begin(
-            self.client,
+            self.connect(str(self.worktree.repository.root)),
             self.triton,
             base,
             self.llvm,
