@@ -19,7 +19,7 @@ def test_a_program_written_for_a_gpu_runs_unchanged(target, tmp_path):
     ran = subprocess.run([sys.executable, HABITS, target], env=environment, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
     results = json.loads(ran.stdout)
-    assert len(results) == 12
+    assert len(results) == 13
     failures = [result for result in results.values() if result != "works"]
     assert not failures, "\n".join(failures)
 

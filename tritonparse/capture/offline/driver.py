@@ -25,7 +25,7 @@ class OfflineDriver:
         self.interprets = interprets
         self.on_skip: Callable[[], object] = lambda: None  # a launch left its outputs unwritten
         self._tuning = threading.local()
-        self._uninterpretable: set[str] = set()
+        self._warned: set[str] = set()
 
     def install(self) -> None:
         import triton
@@ -122,15 +122,18 @@ class OfflineDriver:
             interpreter.run(src, grid, arguments)
         except Exception as error:
             # The interpreter knows less than the compiler. That is no reason to lose the later kernels.
-            if src.name not in self._uninterpretable:
-                self._uninterpretable.add(src.name)
-                print(
-                    f"tritonparse: Triton's interpreter cannot run {src.name}, so its outputs are "
-                    f"not computed: {error}",
-                    file=sys.stderr,
-                )
+            self._warn_once(src.name, f"cannot run {src.name}, so its outputs are not computed: {error}")
             return False
+        if "bf16" in str(src.signature):
+            self._warn_once(
+                "bf16", "gets arithmetic in bfloat16 wrong, unless it is converted to float32 first"
+            )
         return True
+
+    def _warn_once(self, topic: str, limit: str) -> None:
+        if topic not in self._warned:
+            self._warned.add(topic)
+            print(f"tritonparse: Triton's interpreter {limit}", file=sys.stderr)
 
     def _try_candidate(self, call: Callable[[], object], **options: Any) -> float | list[float]:
         self._tuning.active = True

@@ -23,7 +23,19 @@ def run(src: Any, grid: tuple[int, int, int], arguments: Sequence[Any]) -> None:
     plain_torch = torch._C.DisableTorchFunction() if torch else contextlib.nullcontext()
     with _lock, _interpreted_language(), plain_torch:
         by_name = dict(zip(src.fn.arg_names, arguments, strict=True))
+        by_name |= {
+            name: _flag(by_name[name]) for name, kind in src.signature.items() if kind in ("i1", "u1")
+        }
         _interpreted(src.fn.fn).run(grid=grid, warmup=False, **by_name)
+
+
+def _flag(value: object) -> Any:
+    """Left to convert a bool itself, the interpreter of Triton 3.6 fails."""
+    import numpy
+    import triton.language as tl
+    from triton.runtime.interpreter import TensorHandle
+
+    return tl.tensor(TensorHandle(numpy.array([value], dtype=bool), tl.int1), tl.int1)
 
 
 @functools.cache

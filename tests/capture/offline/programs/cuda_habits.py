@@ -30,6 +30,11 @@ def accumulate(x_ptr, out_ptr, N: tl.constexpr):
 
 
 @triton.jit
+def widen(x_ptr, out_ptr, flag):
+    tl.store(out_ptr, tl.load(x_ptr).to(tl.float32) + flag)
+
+
+@triton.jit
 def assembly(x_ptr):
     x = tl.load(x_ptr + tl.arange(0, 32))
     tl.store(x_ptr + tl.arange(0, 32), tl.inline_asm_elementwise("", "=r,r", [x], tl.float32, True, 1))
@@ -139,6 +144,13 @@ def what_the_interpreter_lacks_is_skipped_with_one_warning():
         for _ in range(2):
             assembly[(1,)](torch.ones(32, device="cuda"))
     assert errors.getvalue().count("interpreter cannot run assembly") == 1
+
+
+def bfloat16_comes_with_a_warning():
+    x = torch.ones(32, device="cuda", dtype=torch.bfloat16)
+    with contextlib.redirect_stderr(io.StringIO()) as errors:
+        widen[(1,)](x, out := torch.zeros(1, device="cuda"), True)
+    assert out.item() == 2 and "bfloat16" in errors.getvalue()
 
 
 def autotuning_has_no_side_effects():
