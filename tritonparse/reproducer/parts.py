@@ -1,5 +1,6 @@
 """From a recorded launch to the pieces of code that a template is filled with."""
 
+import re
 from dataclasses import dataclass
 
 from tritonparse.reproducer import header
@@ -85,9 +86,10 @@ class _Builder:
         self.options = launch_options(self.compilation)
         self.module = Module(self.definition.functions)
         self.arguments = Arguments(self.module, choices.blobs, self._constant_in_tuple)
-        self.preparations = ["warn_if_different"]  # helpers to call before the launch
-        if recording.is_inductor and "ptx" in self.compilation.stages:
-            self.preparations.append("use_pytorch_assembler")
+        self.preparations = {"warn_if_different": ""}  # helpers to call before the launch, with arguments
+        version = re.search(r"^\.version (\d\d?)\.(\d)$", self.compilation.stages.get("ptx", "")[:1000], re.M)
+        if recording.is_inductor and version:
+            self.preparations["use_pytorch_assembler"] = f"ptx_version={int(version[1] + version[2])}"
 
     def build(self) -> Parts:
         kernel = self._kernel()
@@ -211,7 +213,7 @@ class _Builder:
         return variables
 
     def _setup(self) -> str:
-        lines = [f"{helper}()" for helper in self.preparations]
+        lines = [f"{helper}({arguments})" for helper, arguments in self.preparations.items()]
         if self.compilation.metadata.get("global_scratch_size"):
             lines.append(_ALLOCATOR)
         return "\n".join([*lines, f"grid = {literal(self.grid)}", "args_dict = make_arguments()"])
