@@ -8,7 +8,7 @@ from tests.reproducer.support import events, write_trace
 from tritonparse.cli.reproduce import command
 from tritonparse.errors import TritonParseError
 
-BROKEN = "print('before\\x1b[2J')\nraise ValueError('no such stride')\n"
+BROKEN = "print('scale\\x1b[2J')\nraise ValueError('no such stride')\n"
 
 
 @pytest.fixture
@@ -51,6 +51,7 @@ def fenced(code):
     [
         ("print('Launched.')", 0, "  Launched.\nThe reproducer passed in"),
         (BROKEN, 1, "  ValueError: no such stride\nThe reproducer failed with status 1."),
+        ("raise RuntimeError('0 active drivers ([])')", 1, "it found no GPU"),
         ("import os; os.kill(os.getpid(), 9)", 1, "was ended by signal 9"),
     ],
 )

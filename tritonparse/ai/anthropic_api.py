@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tritonparse.ai.backend import Backend, Piece, cut_short, split_system
+from tritonparse.ai.backend import Piece, ServerBackend, cut_short, split_system
 from tritonparse.ai.client import Message, Response
 from tritonparse.ai.keys import find_key
 
@@ -11,29 +11,21 @@ _WHOLE = ("end_turn", "stop_sequence")
 _MAX_TOKENS = 16_000  # the API has no default
 
 
-class AnthropicClient(Backend):
+class AnthropicClient(ServerBackend):
     """`temperature` is not sent: current models refuse it."""
 
     provider = "anthropic"
+    sdk_name = "anthropic"
+    key_variables = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 
-    def __init__(
-        self,
-        model: str | None = None,
-        *,
-        base_url: str | None = None,
-        api_key: str | None = None,
-        timeout: float = 600,
-        retry_count: int = 3,
-    ) -> None:
-        key = api_key or find_key("ANTHROPIC_API_KEY")
-        super().__init__(model, timeout, retry_count, key or find_key("ANTHROPIC_AUTH_TOKEN"))
-        credential = {"api_key" if key else "auth_token": self._need(self._key, "set ANTHROPIC_API_KEY")}
+    def _connect(self, base_url: str | None) -> Any:
+        key = self._need_key()
         self._need_model()
-        sdk = self._import("anthropic")
-        with self._failures_explained():
-            self._client = sdk.Anthropic(
-                base_url=base_url, timeout=timeout, max_retries=self.retry_count - 1, **credential
-            )
+        is_token = key == find_key("ANTHROPIC_AUTH_TOKEN") != find_key("ANTHROPIC_API_KEY")
+        credential = {"auth_token" if is_token else "api_key": key}
+        return self._sdk.Anthropic(
+            base_url=base_url, timeout=self.timeout, max_retries=self.retry_count - 1, **credential
+        )
 
     def _ask(self, messages: list[Message], temperature: float, max_tokens: int | None) -> Response:
         reply = self._create(messages, max_tokens)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from tritonparse.ai.client import AIError, LLMClient, Message, Response
-from tritonparse.ai.keys import without_keys
+from tritonparse.ai.keys import find_key, without_keys
 from tritonparse.ai.utils import truncate_context
 from tritonparse.terminal import one_line
 
@@ -97,8 +97,7 @@ class Backend(LLMClient):
         try:
             yield
         except Exception as error:  # an SDK raises nearly anything at a reply that is not of its kind
-            cause = self._explain(error).removeprefix(f"{self.provider}: ")
-            text = one_line(" ".join(self._clean(cause).split()))
+            text = one_line(" ".join(self._clean(self._explain(error)).split()))
             # Without its cause, in which a server may have repeated the key.
             raise AIError(f"{self.provider}: {truncate_context(text, _MESSAGE_CHARS, 'middle')}") from None
 
@@ -122,21 +121,44 @@ class Backend(LLMClient):
     def _too_late(self) -> PassingError:
         return PassingError(f"no whole reply within {self.timeout:g} s")
 
-    def _need(self, value: str | None, cure: str) -> str:
-        if not value:
-            raise AIError(f"{self.provider}: {cure}")
-        return value
+
+class ServerBackend(Backend):
+    """A provider's HTTP interface, through its own SDK. That retries rate limits and faults of the server."""
+
+    sdk_name: str
+    key_variables: tuple[str, ...]
+
+    def __init__(
+        self,
+        model: str | None = None,
+        *,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        timeout: float = 600,
+        retry_count: int = 3,
+    ) -> None:
+        super().__init__(model, timeout, retry_count, api_key or find_key(*self.key_variables))
+        with self._failures_explained():
+            try:
+                self._sdk = importlib.import_module(self.sdk_name)
+            except ImportError:
+                raise AIError(f"its SDK is missing; the extra [{self.provider}] installs it") from None
+            self._client = self._connect(base_url)
+
+    @abstractmethod
+    def _connect(self, base_url: str | None) -> Any:
+        """The SDK's client. This sends nothing."""
+
+    def _need_key(self) -> str:
+        """Given none, an SDK would go looking for other credentials."""
+        if not self._key:
+            raise AIError(f"set {self.key_variables[0]}")
+        return self._key
 
     def _need_model(self) -> str:
-        return self._need(self.model, f"name a model, with --ai-model or {MODEL_VARIABLE}")
-
-    def _import(self, module: str) -> Any:
-        try:
-            return importlib.import_module(module)
-        except ImportError:
-            raise AIError(
-                f"{self.provider}: its SDK is missing; the extra [{self.provider}] installs it"
-            ) from None
+        if not self.model:
+            raise AIError(f"name a model, with --ai-model or {MODEL_VARIABLE}")
+        return self.model
 
 
 def cut_short(reason: object) -> AIError:

@@ -5,32 +5,21 @@ from collections.abc import Iterator
 from typing import Any
 
 from tritonparse.ai import backend
-from tritonparse.ai.backend import Backend, Piece, cut_short, split_system
+from tritonparse.ai.backend import Piece, ServerBackend, cut_short, split_system
 from tritonparse.ai.client import Message, Response
-from tritonparse.ai.keys import find_key
 
 
-class GeminiClient(Backend):
+class GeminiClient(ServerBackend):
     provider = "gemini"
+    sdk_name = "google.genai"
+    key_variables = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
 
-    def __init__(
-        self,
-        model: str | None = None,
-        *,
-        base_url: str | None = None,
-        api_key: str | None = None,
-        timeout: float = 600,
-        retry_count: int = 3,
-    ) -> None:
-        super().__init__(model, timeout, retry_count, api_key or find_key("GOOGLE_API_KEY", "GEMINI_API_KEY"))
-        key = self._need(self._key, "set GEMINI_API_KEY")
+    def _connect(self, base_url: str | None) -> Any:
+        key, pause = self._need_key(), backend.FIRST_PAUSE_SECONDS
         self._need_model()
-        sdk = self._import("google.genai")
-        pause = backend.FIRST_PAUSE_SECONDS
         retries = {"attempts": self.retry_count, "initial_delay": pause, "jitter": pause}
-        options = {"base_url": base_url, "timeout": math.ceil(timeout * 1000), "retry_options": retries}
-        with self._failures_explained():
-            self._client = sdk.Client(vertexai=False, api_key=key, http_options=options)
+        options = {"base_url": base_url, "timeout": math.ceil(self.timeout * 1000), "retry_options": retries}
+        return self._sdk.Client(vertexai=False, api_key=key, http_options=options)
 
     def _ask(self, messages: list[Message], temperature: float, max_tokens: int | None) -> Response:
         reply = self._client.models.generate_content(**self._request(messages, temperature, max_tokens))

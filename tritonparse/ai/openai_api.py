@@ -4,38 +4,28 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from tritonparse.ai.backend import Backend, Piece, cut_short
+from tritonparse.ai.backend import Piece, ServerBackend, cut_short
 from tritonparse.ai.client import Message, Response
-from tritonparse.ai.keys import find_key
 
 _CUT = ("length", "content_filter")
 
 
-class OpenAIClient(Backend):
+class OpenAIClient(ServerBackend):
     provider = "openai"
+    sdk_name = "openai"
+    key_variables = ("OPENAI_API_KEY",)
 
-    def __init__(
-        self,
-        model: str | None = None,
-        *,
-        base_url: str | None = None,
-        api_key: str | None = None,
-        timeout: float = 600,
-        retry_count: int = 3,
-    ) -> None:
-        super().__init__(model, timeout, retry_count, api_key or find_key("OPENAI_API_KEY"))
+    def _connect(self, base_url: str | None) -> Any:
         base_url = base_url or os.environ.get("OPENAI_BASE_URL") or None
-        self._need(self._key or base_url, "set OPENAI_API_KEY, or OPENAI_BASE_URL for a server of your own")
-        if base_url is None:
+        if base_url is None:  # a server of one's own may need neither
+            self._need_key()
             self._need_model()
-        self._sdk = self._import("openai")
-        with self._failures_explained():
-            self._client = self._sdk.OpenAI(
-                api_key=self._key or "none",
-                base_url=base_url,
-                timeout=timeout,
-                max_retries=self.retry_count - 1,
-            )
+        return self._sdk.OpenAI(
+            api_key=self._key or "none",
+            base_url=base_url,
+            timeout=self.timeout,
+            max_retries=self.retry_count - 1,
+        )
 
     def _ask(self, messages: list[Message], temperature: float, max_tokens: int | None) -> Response:
         limit = {} if max_tokens is None else {"max_completion_tokens": max_tokens}

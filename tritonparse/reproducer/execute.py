@@ -1,5 +1,6 @@
 """Running a reproducer under a time limit."""
 
+import re
 import signal
 import sys
 from collections.abc import Mapping
@@ -9,6 +10,7 @@ from pathlib import Path
 from tritonparse.limited import run_limited
 
 _LINES_SHOWN = 30
+_NO_GPU = re.compile(r"0 active drivers|no NVIDIA driver|No (?:CUDA|HIP) GPUs|not compiled with CUDA")
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Outcome:
             return f"was stopped at the time limit, after {self.seconds:.0f} s"
         if self.status < 0:
             return f"was ended by signal {-self.status} ({signal.strsignal(-self.status)})"
+        if self.status and _NO_GPU.search(self.output):
+            return f"failed with status {self.status}: it found no GPU"
         return f"failed with status {self.status}" if self.status else f"passed in {self.seconds:.1f} s"
 
     def describe(self, subject: str) -> list[str]:

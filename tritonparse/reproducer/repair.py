@@ -53,7 +53,7 @@ def run_reproducer(
         for line in outcome.describe(f"The model-written {outcome.script.name}"):
             tell(line)
         if outcome.passed:
-            if repairer.kernel not in code:
+            if repairer.kernel not in code and repairer.kernel in _read(script):
                 tell(f"Warning: it no longer mentions {repairer.kernel}, so it may launch nothing.")
             tell(f"Model-written reproducer: {outcome.script}")
             return True
@@ -63,7 +63,7 @@ def run_reproducer(
 
 def _request(failed: Outcome, remark: str) -> list[Message]:
     """The latest script alone, as earlier ones would soon fill a small model's context."""
-    code = failed.script.read_text("utf-8", "replace").removeprefix(MARK)
+    code = _read(failed.script)
     if len(code) > SCRIPT_LIMIT:
         raise AIError(
             f"{failed.script.name}: longer than the limit of {SCRIPT_LIMIT:,} characters for a repair"
@@ -71,6 +71,10 @@ def _request(failed: Outcome, remark: str) -> list[Message]:
     output = truncate_context(failed.output, _OUTPUT_CHARS, "middle")
     parts = f"````python\n{code}\n````", f"It {failed.verdict}. Its output:", f"````\n{output}\n````", remark
     return [Message("system", _INSTRUCTIONS), Message("user", "\n\n".join(parts).rstrip())]
+
+
+def _read(script: Path) -> str:
+    return script.read_text("utf-8", "replace").removeprefix(MARK)
 
 
 def _save(original: Path, code: str) -> Path:
