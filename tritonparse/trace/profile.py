@@ -100,6 +100,8 @@ def read_profile(sources: Sources) -> Profile:
         if len(refusals) == max(len(paths), 1):
             raise refusals[0]
         profile.warnings += [f"{refusal}; skipped" for refusal in refusals if refusal.is_damaged]
+    if not profile.recordings:
+        raise NoProfileError("no profile was given")
     # A file may come twice, or beside its compressed copy.
     firsts = {(r.pid, r.rank, r.executions[0], len(r.executions)): r for r in profile.recordings}
     profile.recordings = list(firsts.values())
@@ -122,7 +124,8 @@ def _read_file(path: Path, warnings: list[str]) -> Recording:
             head = content.peek(sniff.HEAD_BYTES)
             reader = ChromeReader(content)
             for event in reader:
-                gathered.add(event)
+                if event.ph == "X":  # something that took time
+                    gathered.add(event)
     except OSError as error:
         raise TraceError(f"{printable(str(path))}: {str(error.strerror).lower()}") from error
     if not reader.is_trace or not gathered.works:
@@ -182,16 +185,16 @@ class _Gathered:
         self.works: list[Work] = []
         self._starts, self._durations = array("d"), array("d")
         self._correlations: list[int | None] = []
-        self._shared: dict[Work, Work] = {}
+        self._described: dict[object, Work] = {}
         self._issued: dict[int | None, float] = {}
         self._launched: dict[int | None, Work] = {}  # AMD gives the grid with the call
         self._replays: set[int | None] = set()
         self._tuning: list[tuple[float, float]] = []
 
     def add(self, event: ChromeEvent) -> None:
-        category, correlation = event.cat.lower(), event.args.correlation
-        if event.ph != "X" or not (0 <= event.dur < math.inf and math.isfinite(event.ts)):
+        if not (0 <= event.dur < math.inf and math.isfinite(event.ts)):
             return
+        category, correlation = event.cat.lower(), event.args.correlation
         if category == "kernel" or category in _COPIES:
             self.works.append(self._work(event, category in _COPIES))
             self._starts.append(event.ts)
@@ -211,7 +214,8 @@ class _Gathered:
         executions = []
         for correlation, _, duration, work in sorted(calls, key=lambda call: (call[0] or 0, call[1])):
             if work.shared_bytes is None and (call := self._launched.get(correlation)):
-                work = self._share(call._replace(name=work.name, is_copy=work.is_copy))
+                work = call._replace(name=work.name, is_copy=work.is_copy)
+                work = self._described.setdefault(work, work)
             issued = self._issued.get(correlation)
             executions.append(
                 Execution(
@@ -236,13 +240,13 @@ class _Gathered:
 
     def _work(self, event: ChromeEvent, is_copy: bool) -> Work:
         details = event.args
-        grid, block = _sizes(details.grid), _sizes(details.block)
-        threads = math.prod(block) if block else None
-        shared = details.shared if block and type(details.shared) is int else None
-        return self._share(Work(_AMD_ENDING.sub("", event.name), grid, threads, shared, is_copy))
-
-    def _share(self, work: Work) -> Work:
-        return self._shared.setdefault(work, work)
+        key = event.name, is_copy, repr((details.grid, details.block, details.shared))
+        if key not in self._described:
+            grid, block = _sizes(details.grid), _sizes(details.block)
+            threads = math.prod(block) if block else None
+            shared = details.shared if block and type(details.shared) is int else None
+            self._described[key] = Work(_AMD_ENDING.sub("", event.name), grid, threads, shared, is_copy)
+        return self._described[key]
 
 
 def _sizes(value: object) -> tuple[int, ...] | None:
