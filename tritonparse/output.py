@@ -28,7 +28,7 @@ def staged_folder(out: Path, ours: Collection[str] = ()) -> Iterator[Path]:
     try:
         out.mkdir(parents=True, exist_ok=True)
         # Inside `out`, so that renames never cross a file system, also when `out` is a mount point.
-        work = Path(tempfile.mkdtemp(prefix=_WORK_PREFIX, dir=out))
+        work = Path(tempfile.mkdtemp(prefix=_WORK_PREFIX, dir=out)).absolute()
         (work / "new").mkdir()
         yield work / "new"
         with _interrupts_deferred():

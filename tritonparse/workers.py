@@ -8,6 +8,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
 from types import TracebackType
 from typing import TypeVar
 
@@ -30,6 +31,7 @@ class Workers:
 
     def __init__(self, jobs: int | None = None, *, executor: Executor | None = None, progress: bool = False):
         self.jobs = jobs or default_jobs()
+        self.shared_folder: Path | None = None  # for temporary files, where workers are on other machines
         self._executor = executor
         self._owns_executor = executor is None
         self._progress = progress and sys.stderr is not None and sys.stderr.isatty()

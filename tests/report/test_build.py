@@ -1,5 +1,6 @@
 import gzip
 import json
+import os
 import re
 import subprocess
 import sys
@@ -95,7 +96,9 @@ def test_the_same_trace_gives_the_same_bytes_anywhere_and_with_any_workers(tmp_p
             "--jobs",
             seed,
         ]
-        subprocess.run([*command, "-o", tmp_path / name / "out"], check=True, env={"PYTHONHASHSEED": seed})
+        subprocess.run(
+            [*command, "-o", tmp_path / name / "out"], check=True, env=os.environ | {"PYTHONHASHSEED": seed}
+        )
     with ThreadPoolExecutor(2) as executor:
         build_report(tmp_path / "one" / "trace.gz", tmp_path / "threads", executor=executor)
     assert (

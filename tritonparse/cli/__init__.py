@@ -12,6 +12,7 @@ from tritonparse.errors import TritonParseError
 COMMANDS = {
     "report": "Build a static HTML report from traces.",
     "run": "Trace a Python program and build its report.",
+    "index": "Write a front page over a folder of reports.",
     "info": "List the kernels and launches in a trace.",
     "parse": "Write the parsed files of TritonParse 0.6.",
     "reproduce": "Write a standalone script that replays a launch.",

@@ -47,6 +47,9 @@ _OPTIONS = [
         metavar="N",
         help="Workers.  [default: the cores, up to 8]",
     ),
+    click.option(
+        "--scheduler", metavar="ADDRESS", help="Work on this Dask cluster, over a shared file system."
+    ),
     click.option("--overwrite", is_flag=True, help="Build in a folder that holds other files. They stay."),
     click.option("--rank", callback=_read_rank, metavar="N|none", help="Only this rank.  [default: all]"),
     click.option(

@@ -12,6 +12,7 @@ from markupsafe import Markup
 from tritonparse.analysis.assemble import require_ptxas
 from tritonparse.analysis.facts import AnalysisOptions
 from tritonparse.analysis.procedure_checks.definitions import load_procedures
+from tritonparse.cluster import cluster_workers
 from tritonparse.diff.regressions import Regression
 from tritonparse.report.attention import rank_concerns
 from tritonparse.report.companions import read_companions
@@ -71,6 +72,7 @@ def build_report(
     fail_on: str | Iterable[str] | None = None,
     sarif: PathLike | None = None,
     compare: str | Iterable[str] | None = None,
+    scheduler: str | None = None,
     executor: Executor | None = None,
     progress: bool = True,
 ) -> Report:
@@ -89,7 +91,9 @@ def build_report(
         require_ptxas()
     options = AnalysisOptions(assemble, load_procedures(procedure_checks) if procedure_checks else None)
     with (
-        Workers(jobs, executor=executor, progress=progress) as workers,
+        cluster_workers(scheduler, out, progress=progress)
+        if scheduler
+        else Workers(jobs, executor=executor, progress=progress) as workers,
         open_trace(given, rank=rank, kernel_allowlist=kernel_allowlist, workers=workers) as trace,
         begin_review(request, trace, Selection(rank, kernel_allowlist, options), workers) as earlier,
     ):
@@ -99,7 +103,7 @@ def build_report(
             site = Site(
                 folder, title or _default_title(given), trace, options, reasons, timing, blobs, notes_file
             )
-            kernels = list(write_kernels(site, workers))
+            kernels = list(write_kernels(site, out, workers))
             facts = describe_report(site.title, kernels)
             review = review_run(request, earlier, site, kernels, facts, workers)
             report = _write_front(site, kernels, facts, review, out / "index.html")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
+from tritonparse.analysis.ranks import list_deviations
 from tritonparse.analysis.speed import Speed
 from tritonparse.analysis.timing import Measured, Timing
 from tritonparse.report import words
@@ -48,6 +49,8 @@ def render_index(
         overview=overview,
         concerns=concerns,
         unchecked=list_unchecked(kernels),
+        deviations=list_deviations(site.trace),
+        entries={entry.kernel: entry for entry in kernels},
         timing=site.timing,
         times=times,
         roofline=draw_roofline([(row.name, row.speed) for row in times if row.speed], labels=True),

@@ -1,24 +1,28 @@
 """Handing each variant to a worker, and writing a kernel's page as soon as its variants are back."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from tritonparse.analysis.study import KernelStudy, study_trace
 from tritonparse.report.destination import write_text
 from tritonparse.report.entries import KernelEntry, VariantEntry
 from tritonparse.report.kernel_page import render_kernel
+from tritonparse.report.reuse import VariantCache
 from tritonparse.report.site import Site
 from tritonparse.report.sources import KernelSources
 from tritonparse.report.urls import kernel_folder, variant_stems
-from tritonparse.report.variant_page import VariantTask, write_variant
+from tritonparse.report.variant_page import VariantTask
 from tritonparse.workers import Workers
 
 
-def write_kernels(site: Site, workers: Workers) -> Iterator[KernelEntry]:
+def write_kernels(site: Site, out: Path, workers: Workers) -> Iterator[KernelEntry]:
     studies = study_trace(site.trace, site.recompile_reasons)
     callees = KernelSources(site.trace.variants)
     launched = sum(1 for variant in site.trace.variants if variant.launches)
     plans = [_plan_variants(site, study, callees, site.blob_budget // max(launched, 1)) for study in studies]
-    results = workers.map(write_variant, [task for tasks in plans for task in tasks], "Rendering")
+    results = VariantCache(out, site.root).write_variants(
+        [task for tasks in plans for task in tasks], workers
+    )
     for study, tasks in zip(studies, plans, strict=True):
         folder = kernel_folder(study.kernel)
         variants = {
@@ -32,7 +36,7 @@ def write_kernels(site: Site, workers: Workers) -> Iterator[KernelEntry]:
         )
         write_text(site.root / entry.page, render_kernel(entry, site.title))
         yield entry
-    next(results, None)  # lets the progress bar close
+    next(results, None)  # lets the progress bar close, and the cache save itself
 
 
 def _plan_variants(

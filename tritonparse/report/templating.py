@@ -11,6 +11,7 @@ from tritonparse import __version__, assets
 from tritonparse.analysis.traits import SOURCE
 from tritonparse.report import words
 from tritonparse.trace import arguments, frames
+from tritonparse.trace.selection import describe_ranks
 
 _CODE = re.compile(r"`([^`]+)`")
 
@@ -45,6 +46,7 @@ def _environment() -> jinja2.Environment:
         describe=arguments.describe,
         short_path=frames.short_path,
         prose=_prose,
+        ranks=describe_ranks,
         merge_settings=_merge_settings,
     )
     return environment

@@ -1,6 +1,7 @@
 """The launches of a variant, folded so that memory follows their variety and not their number."""
 
 import math
+import sys
 from dataclasses import dataclass, field
 
 from tritonparse.trace.arguments import describe
@@ -40,6 +41,8 @@ class LaunchShape:
     last: Place
     first_real: Place | None
     tally: Tally
+    by_rank: dict[int | None, int] = field(default_factory=dict)  # real launches
+    _values: dict[str, str] | None = field(default=None, repr=False)
 
     @property
     def programs(self) -> int | None:
@@ -47,8 +50,11 @@ class LaunchShape:
 
     def values(self) -> dict[str, str]:
         """The grid and each argument in words. No parameter can be named "(grid)"."""
-        grid = {} if self.grid is None else {"(grid)": " × ".join(map(str, self.grid))}
-        return grid | {name: describe(a) for name, a in (self.arguments | self.template_arguments).items()}
+        if self._values is None:
+            grid = {} if self.grid is None else {"(grid)": " × ".join(map(str, self.grid))}
+            arguments = self.arguments | self.template_arguments
+            self._values = grid | {name: sys.intern(describe(value)) for name, value in arguments.items()}
+        return self._values
 
     def load(self) -> Launch:
         """The first real launch, or else the first, in full."""
@@ -89,15 +95,21 @@ class LaunchLog:
     ranks: dict[int | None, Tally] = field(default_factory=dict)
     _by_key: dict[object, LaunchShape] = field(default_factory=dict, repr=False)
 
+    def find_shape(self, key: object) -> LaunchShape | None:
+        return self._by_key.get(key)
+
     def add_shape(self, key: object, shape: LaunchShape, rank: int | None) -> None:
         self.tally.add(shape.tally)
         self.ranks.setdefault(rank, Tally()).add(shape.tally)
-        for name, text in shape.values().items():
+        known = self._by_key.get(key)
+        by_rank = (known or shape).by_rank
+        by_rank[rank] = by_rank.get(rank, 0) + shape.tally.launches
+        for name, text in (known or shape).values().items():
             spread = self.spreads.setdefault(name, Spread())
             spread.add(text, shape.tally.total)
             if name in shape.arguments:
                 spread.widen(shape.arguments[name].value)
-        if known := self._by_key.get(key):
+        if known:
             known.tally.add(shape.tally)
             known.last = shape.last
             if known.first_real is None and shape.first_real is not None:
@@ -115,6 +127,11 @@ class LaunchLog:
     def close(self) -> None:
         """Drop what only folding needs, before the log travels to workers."""
         self._by_key.clear()
+
+    @property
+    def varied(self) -> list[str]:
+        """The parameters that took more than one value."""
+        return [name for name, spread in self.spreads.items() if len(spread.counts) > 1]
 
     @property
     def real_shapes(self) -> list[LaunchShape]:

@@ -161,11 +161,11 @@ class Merger:
             calls = _tally(benchmark, count)
             tally.add(calls)
             log.add_calls(stacks[stack], calls)
-        first = self._place(seen.first)
+        first, known = self._place(seen.first), log.find_shape(key)
         shape = LaunchShape(
             key.grid,
-            read_arguments(key.arguments),
-            read_arguments(key.template_arguments),
+            known.arguments if known else read_arguments(key.arguments),
+            known.template_arguments if known else read_arguments(key.template_arguments),
             stacks[min(seen.calls, key=lambda call: call[1])[0]],
             first,
             self._place(seen.last),

@@ -30,7 +30,8 @@ def open_trace(
     `kernel_allowlist` holds comma-separated shell patterns. Damage that can be skipped is listed in
     `Trace.warnings`; anything else raises `TraceError`. A search of a folder passes over the files in `skip`.
     """
-    scratch = tempfile.TemporaryDirectory(prefix="tritonparse-")
+    workers = workers or Workers(1)
+    scratch = tempfile.TemporaryDirectory(prefix=".tritonparse-", dir=workers.shared_folder)
     trace = Trace(_scratch=scratch)
     try:
         found = find_files(sources, Path(scratch.name), skip=skip)
@@ -39,7 +40,7 @@ def open_trace(
         trace.files = select_rank(files, rank)
         # A compile worker has no rank, and may hold the only record of what a rank launched.
         spare = [file for file, of in files.items() if of is None and file not in trace.files]
-        kernels = _read_kernels(trace, spare, workers or Workers(1))
+        kernels = _read_kernels(trace, spare, workers)
         trace.kernels = select_kernels(kernels, kernel_allowlist)
         trace.is_filtered = len(trace.kernels) < len(kernels)
         trace.warnings.extend(_describe_gaps(trace.kernels))

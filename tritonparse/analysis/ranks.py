@@ -1,0 +1,58 @@
+"""Which ranks of a job did something else than the rest."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from tritonparse.trace.launches import LaunchLog, LaunchShape
+from tritonparse.trace.model import Kernel, Trace, Variant
+
+
+@dataclass(frozen=True)
+class Deviation:
+    """Some ranks launched a variant, or one shape of it, more or less often than is usual."""
+
+    kernel: Kernel
+    variant: Variant | None  # None for launches without a hash
+    shape: LaunchShape | None
+    ranks: tuple[int, ...]
+    launches: int  # on each of these
+    usual: int  # on each of the largest group of ranks
+    usual_ranks: int
+
+
+def list_deviations(trace: Trace) -> list[Deviation]:
+    """Real launches only. Those that concern the fewest ranks come first, since they point at a straggler."""
+    ranks = trace.ranks
+    deviations = [
+        deviation
+        for kernel in (trace.kernels if len(ranks) > 1 else ())
+        for variant, log in (*((v, v.log) for v in kernel.variants), (None, kernel.unattributed))
+        for deviation in _of_log(kernel, variant, log, ranks)
+    ]
+    return sorted(deviations, key=lambda deviation: (len(deviation.ranks), deviation.ranks))
+
+
+def _of_log(kernel: Kernel, variant: Variant | None, log: LaunchLog, ranks: list[int]) -> Iterator[Deviation]:
+    totals = {rank: tally.launches for rank, tally in log.ranks.items()}
+    found = list(_split(totals, ranks))
+    yield from (Deviation(kernel, variant, None, *group) for group in found)
+    # Among the ranks that launched it equally often, some may have given it other sizes.
+    named = {rank for group in found for rank in group[0]}
+    alike = [rank for rank in ranks if rank not in named]
+    for shape in log.shapes:
+        for group in _split(shape.by_rank, alike):
+            if group[1] > group[2]:  # the shape that they launched instead is implied
+                yield Deviation(kernel, variant, shape, *group)
+
+
+def _split(
+    counts: Mapping[int | None, int], ranks: list[int]
+) -> Iterator[tuple[tuple[int, ...], int, int, int]]:
+    groups: dict[int, list[int]] = {}
+    for rank in ranks:
+        groups.setdefault(counts.get(rank, 0), []).append(rank)
+    usual, size = Counter({count: len(members) for count, members in groups.items()}).most_common(1)[0]
+    for count, members in groups.items():
+        if count != usual:
+            yield tuple(members), count, usual, size

@@ -1,0 +1,134 @@
+"""Building again into the same folder: a variant whose inputs and files are unchanged is not rendered.
+
+What that takes stays in the user's cache folder. A report holds none of it, so its bytes are those of a
+fresh build, and nothing that arrives with a report is ever unpickled.
+"""
+
+import contextlib
+import dataclasses
+import hashlib
+import os
+import pickle
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import pygments
+
+from tritonparse import __version__, assets
+from tritonparse.report.variant_page import VariantResult, VariantTask, write_variant
+from tritonparse.trace.places import Place
+from tritonparse.workers import Workers
+
+FOLDERS_REMEMBERED = 8
+
+
+class _Stamp(NamedTuple):
+    inputs: bytes
+    files: dict[str, tuple[int, int]]  # each one's size and time
+
+
+class _Job(NamedTuple):
+    task: VariantTask
+    earlier_folder: Path
+    earlier: _Stamp | None
+
+
+class VariantCache:
+    def __init__(self, out: Path, staging: Path) -> None:
+        self._out, self._staging = out.absolute(), staging
+        home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+        key = hashlib.sha256(repr((str(self._out), _describe_program())).encode()).hexdigest()[:32]
+        self._file = Path(home, "tritonparse", f"{key}.report") if os.path.isabs(home) else None
+        self._known = self._load()
+
+    def write_variants(self, tasks: list[VariantTask], workers: Workers) -> Iterator[VariantResult]:
+        """In the order of `tasks`."""
+        pages = [task.folder.relative_to(self._staging) / task.stem for task in tasks]
+        jobs = [
+            _Job(task, self._out / page.parent, self._known[page][0] if page in self._known else None)
+            for task, page in zip(tasks, pages, strict=True)
+        ]
+        earlier, self._known = self._known, {}
+        for page, (stamp, result) in zip(pages, workers.map(_write_or_keep, jobs, "Rendering"), strict=True):
+            self._known[page] = stamp, result or earlier[page][1]
+            yield self._known[page][1]
+        self._save()
+
+    def _load(self) -> dict[Path, tuple[_Stamp, VariantResult]]:
+        with contextlib.suppress(Exception):  # without it, everything is rendered
+            if self._file and (sys.platform == "win32" or self._file.stat().st_uid == os.getuid()):
+                return dict(pickle.loads(self._file.read_bytes()))
+        return {}
+
+    def _save(self) -> None:
+        if self._file is None:
+            return
+        with contextlib.suppress(OSError):
+            folder = self._file.parent
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+            with tempfile.NamedTemporaryFile(dir=folder, suffix=".report", delete=False) as file:
+                pickle.dump(self._known, file)
+            os.replace(file.name, self._file)
+            for old in sorted(folder.glob("*.report"), key=os.path.getmtime)[:-FOLDERS_REMEMBERED]:
+                old.unlink()
+
+
+def _write_or_keep(job: _Job) -> tuple[_Stamp, VariantResult | None]:
+    task, inputs = job.task, _digest_inputs(job.task)
+    # Assembling and blobs depend on files that the task does not describe.
+    if job.earlier and job.earlier.inputs == inputs and not (task.options.assemble or task.blob_budget):
+        with contextlib.suppress(OSError):
+            if _stamp_files(job.earlier_folder, list(job.earlier.files)) == job.earlier.files:
+                _carry_over(list(job.earlier.files), job.earlier_folder, task.folder)
+                return job.earlier, None
+    result = write_variant(task)
+    names = [f"{task.stem}.html", *result.downloads.values(), *result.reproducers]
+    return _Stamp(inputs, _stamp_files(task.folder, names)), result
+
+
+def _stamp_files(folder: Path, names: list[str]) -> dict[str, tuple[int, int]]:
+    return {name: ((status := (folder / name).stat()).st_size, status.st_mtime_ns) for name in names}
+
+
+def _carry_over(names: list[str], source: Path, target: Path) -> None:
+    target.mkdir(parents=True, exist_ok=True)
+    for name in names:
+        try:
+            os.link(source / name, target / name)
+        except OSError:  # some file systems have no hard links
+            shutil.copy2(source / name, target / name)
+
+
+def _digest_inputs(task: VariantTask) -> bytes:
+    digest = hashlib.sha256(repr(_plain(task)).encode(errors="replace"))
+    log = task.variant.log
+    launches = [shape.first_real or shape.first for shape in (*log.real_shapes, *log.shapes[:1])]
+    for place in filter(None, [task.variant.place, *launches]):
+        digest.update(place.read())
+    return digest.digest()
+
+
+def _plain(value: object) -> object:
+    """A form whose `repr` is the same in every process, and leaves out where files happen to lie."""
+    if isinstance(value, Place):
+        return str(value)
+    if isinstance(value, Path):
+        return None
+    if dataclasses.is_dataclass(value):
+        return [_plain(getattr(value, field.name)) for field in dataclasses.fields(value)]
+    if isinstance(value, dict):
+        return [(_plain(key), _plain(item)) for key, item in value.items()]
+    if isinstance(value, set | frozenset):
+        return sorted(map(repr, value))
+    return [_plain(item) for item in value] if isinstance(value, list) else value
+
+
+def _describe_program() -> object:
+    """Changes with any change to our code or templates, also within one version."""
+    package = Path(assets.__file__).parent
+    files = [*package.rglob("*.py"), *assets.TEMPLATES.rglob("*"), *assets.STATIC.glob("*")]
+    return __version__, pygments.__version__, sys.version, max(map(os.path.getmtime, files))
