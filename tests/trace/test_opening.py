@@ -1,3 +1,4 @@
+import gc
 import json
 
 import pytest
@@ -27,6 +28,12 @@ def test_a_notebook_walks_kernels_variants_launches_and_the_source_map():
         assert "tt.load" in {
             source_map.listings["ttir"].opcodes[n - 1] for n in source_map.lines_for(12, "ttir")
         }
+
+
+def test_a_variant_of_a_compressed_trace_outlives_its_trace():
+    variant = open_trace(FIXTURES / "ranks").variants[0]
+    gc.collect()
+    assert "ptx" in variant.load().stages
 
 
 def test_a_hash_seen_twice_is_one_variant_with_the_times_of_its_real_compilation(read):

@@ -1,5 +1,6 @@
 """A trace as kernels, variants and launches. It holds no IR: `Variant.load()` reads that when needed."""
 
+import atexit
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -121,6 +122,7 @@ class Trace:
     def close(self) -> None:
         if self._scratch is not None:
             self._scratch.cleanup()
+            atexit.unregister(self._scratch.cleanup)
 
     @property
     def variants(self) -> list[Variant]:

@@ -1,5 +1,6 @@
 """The first pass: from what the user passed to a `Trace`."""
 
+import atexit
 import tempfile
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
@@ -32,6 +33,7 @@ def open_trace(
     """
     workers = workers or Workers(1)
     scratch = tempfile.TemporaryDirectory(prefix=".tritonparse-", dir=workers.shared_folder)
+    atexit.register(scratch.cleanup)  # not when the trace is collected, since its variants may outlive it
     trace = Trace(_scratch=scratch)
     try:
         found = find_files(sources, Path(scratch.name), skip=skip)

@@ -1,0 +1,81 @@
+"""How long a person waits: for the largest page to open, for a click to light its lines, and for --help.
+
+python -m benchmarks.responsiveness REPORT...
+
+Each figure is the median of several tries. Exits with 1 if a target is missed.
+"""
+
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from playwright.sync_api import sync_playwright
+
+from tests.chromium import find_chromium
+
+TRIES = 7
+TARGET_OPEN_MS, TARGET_CLICK_MS, TARGET_HELP = 1000, 100, 3
+
+# A message posted from an animation frame arrives once that frame is painted.
+PAINTED = """() => new Promise((done) => requestAnimationFrame(() => {
+    const channel = new MessageChannel();
+    channel.port1.onmessage = () => done(performance.now());
+    channel.port2.postMessage(0);
+}))"""
+CLICK_EACH_LINE = f"""async () => {{
+    const painted = {PAINTED}, times = [];
+    for (const line of [...document.querySelectorAll(".source p[class^=s]")].slice(0, 40)) {{
+        await painted();
+        const start = performance.now();
+        line.click();
+        times.push(await painted() - start);
+    }}
+    return times;
+}}"""
+
+
+def time_page(browser, path):
+    opens = []
+    for _ in range(TRIES):
+        page = browser.new_page(viewport={"width": 1280, "height": 800})
+        page.goto(path.resolve().as_uri())
+        opens.append(page.evaluate(PAINTED))
+        page.evaluate("document.getElementById('code').scrollIntoView()")
+        clicks = page.evaluate(CLICK_EACH_LINE)
+        page.close()
+    return statistics.median(opens), statistics.median(clicks), max(clicks)
+
+
+def time_command(*command):
+    times = []
+    for _ in range(3 * TRIES):
+        start = time.perf_counter()
+        subprocess.run([sys.executable, *command], check=True, stdout=subprocess.DEVNULL)
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def main():
+    pages = [page for report in sys.argv[1:] for page in Path(report).glob("kernels/*/????????.html")]
+    if not pages:
+        sys.exit(__doc__)
+    largest = max(pages, key=lambda page: page.stat().st_size)
+    with sync_playwright() as playwright:
+        opening, click, slowest = time_page(
+            playwright.chromium.launch(executable_path=find_chromium()), largest
+        )
+    lines = largest.read_text().count("<p id=")
+    print(
+        f"{largest.name}, {largest.stat().st_size / 1e6:.1f} MB, {lines:,} lines: opens in {opening:.0f} ms"
+    )
+    print(f"a click lights its lines in {click:.0f} ms; the slowest line took {slowest:.0f} ms")
+    ratio = time_command("-m", "tritonparse", "--help") / time_command("-c", "import click")
+    print(f"--help takes {ratio:.2f} times as long as importing click")
+    if opening > TARGET_OPEN_MS or slowest > TARGET_CLICK_MS or ratio > TARGET_HELP:
+        sys.exit(f"missed: the targets are {TARGET_OPEN_MS} ms, {TARGET_CLICK_MS} ms and {TARGET_HELP} times")
+
+
+if __name__ == "__main__":
+    main()
