@@ -1,5 +1,6 @@
 """Mapping a pure function over worker processes, in order, with a progress bar on a terminal."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -73,9 +74,9 @@ class Workers:
 
 def _start_pool(jobs: int) -> Executor:
     if sys.platform == "linux" and _is_safe_to_fork() and not multiprocessing.current_process().daemon:
-        return ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"), _leave_interrupts_to_parent)
+        return ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"), _prepare_worker)
     if _is_our_command():
-        return ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _leave_interrupts_to_parent)
+        return ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _prepare_worker)
     # A spawned worker would run the caller's script again, and few scripts guard against that.
     return ThreadPoolExecutor(jobs)
 
@@ -90,5 +91,8 @@ def _is_our_command() -> bool:
     return command is not None and getattr(sys.modules.get("__main__"), "main", None) is command
 
 
-def _leave_interrupts_to_parent() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+def _prepare_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to act on
+    # A task makes millions of small objects and few cycles, and the parent's are best left untouched.
+    gc.freeze()
+    gc.set_threshold(50_000)

@@ -55,7 +55,7 @@ class GpuTime:
 
 @dataclass(frozen=True)
 class OtherWork:
-    """A kernel that is not the trace's, such as one of cuBLAS, or a kind of copy."""
+    """A kernel that is not the trace's, such as one of cuBLAS."""
 
     name: str  # as the profile has it; C++ names run to thousands of characters
     time: Measured
@@ -71,7 +71,7 @@ class Timing:
     other_seconds: float = 0.0  # other kernels, copies and fills
     copy_seconds: float = 0.0  # the part of that in memcpy and memset, such as loading a model
     tuning_seconds: float = 0.0  # benchmark launches, with the cache flushes and rival kernels among them
-    others: list[OtherWork] = field(default_factory=list)  # the costliest of `other_seconds`, first
+    others: list[OtherWork] = field(default_factory=list)  # the costliest other kernels, first
     files: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)  # those of reading the profile too
 
@@ -170,8 +170,10 @@ class _Ledger:
             self._misfits[name].add(execution)
         else:
             self.timing.other_seconds += execution.seconds
-            self.timing.copy_seconds += execution.seconds * execution.work.is_copy
-            self._others[name].add(execution)
+            if execution.work.is_copy:
+                self.timing.copy_seconds += execution.seconds
+            else:
+                self._others[name].add(execution)
 
     def _enter_launch(self, execution: Execution, credit: Credit) -> None:
         timing, call = self.timing, credit.call

@@ -85,8 +85,11 @@ def outer_uses(node: ast.AST, local: frozenset[str] = frozenset()) -> list[tuple
         # Decorators, defaults and annotations are evaluated outside.
         body = list(node.body) if isinstance(node.body, list) else [node.body]
         inner = local | {name for part in ast.walk(node) if (name := _bound_name(part))}
-    children = ast.iter_child_nodes(node)
-    return [use for child in children for use in outer_uses(child, inner if child in body else local)]
+    uses, within = [], set(body)
+    for child in ast.iter_child_nodes(node):
+        if child._fields and not isinstance(child, ast.Constant):
+            uses += outer_uses(child, inner if child in within else local)
+    return uses
 
 
 def _bound_name(node: ast.AST) -> str | None:

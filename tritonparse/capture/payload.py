@@ -76,5 +76,8 @@ def _definition(compiled: Compiled) -> dict[str, Any] | None:
     if compiled.function.fn is None:
         return None
     names = compiled.parameters
-    constants = {names[path[0]]: value for path, value in compiled.constants.items() if len(path) == 1}
+    constants = {
+        names[path[0]] + "".join(f"[{step}]" for step in path[1:]): value
+        for path, value in compiled.constants.items()
+    }
     return define_kernel(compiled.function, constants)

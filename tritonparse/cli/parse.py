@@ -4,14 +4,14 @@ from typing import Any
 
 import click
 
-from tritonparse.errors import TraceError
+from tritonparse.cli.options import read_rank
 
 
 @click.command(epilog="\b\nExample:\n  tritonparse parse ./logs -o parsed")
 @click.argument("sources", metavar="SOURCE...", nargs=-1, required=True, type=click.Path(readable=False))
 @click.option("-o", "--out", metavar="DIR", type=click.Path(), help="[default: a temporary folder]")
 @click.option("--overwrite", is_flag=True, help="Replace the parsed files in DIR. Other files stay.")
-@click.option("-r", "--rank", metavar="N|none", help="Only this rank.")
+@click.option("-r", "--rank", callback=read_rank, metavar="N|none", help="Only this rank.")
 @click.option("--all-ranks", is_flag=True, help="Every rank, which is the default.")
 @click.option(
     "--no-pre-init-attribution",
@@ -50,10 +50,6 @@ def command(sources: tuple[str, ...], **options: Any) -> None:
     """Write the parsed files of TritonParse 0.6, for its web viewer and for scripts that read them."""
     if options["all_ranks"] and options["rank"] is not None:
         raise click.UsageError("--rank and --all-ranks exclude each other")
-    from tritonparse.parse.utils import read_rank, unified_parse
+    from tritonparse.parse.utils import unified_parse
 
-    try:
-        read_rank(options["rank"])
-    except TraceError as error:
-        raise click.BadParameter(str(error), param_hint="--rank") from None
     unified_parse(sources, **{name: value for name, value in options.items() if value is not None})

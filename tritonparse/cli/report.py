@@ -1,33 +1,16 @@
 """`tritonparse report`, and the options that `run` shares with it."""
 
-import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
+from tritonparse.cli.options import read_rank, read_size
+
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 GATE_TRIPPED = 3
-
-
-def _read_rank(context: click.Context, parameter: click.Parameter, text: str | None) -> int | str | None:
-    if text is None or text.lower() == "none":
-        return text and "none"
-    if not text.isdecimal():
-        raise click.BadParameter(f"{text!r} is neither a rank nor 'none'")
-    return int(text)
-
-
-def _read_size(context: click.Context, parameter: click.Parameter, text: str | None) -> int | None:
-    if text is None:
-        return None
-    match = re.fullmatch(r"(\d{1,12}(?:\.\d+)?) ?(?:([kmg])(i?))?b?", text.strip().lower())
-    if not match:
-        raise click.BadParameter(f"{text!r} is no size; try 10MB, 1.5GB or 512KiB")
-    power = " kmg".index(match[2] or " ")
-    return int(float(match[1]) * (1024 if match[3] else 1000) ** power)
 
 
 _OPTIONS = [
@@ -51,7 +34,7 @@ _OPTIONS = [
         "--scheduler", metavar="ADDRESS", help="Work on this Dask cluster, over a shared file system."
     ),
     click.option("--overwrite", is_flag=True, help="Build in a folder that holds other files. They stay."),
-    click.option("--rank", callback=_read_rank, metavar="N|none", help="Only this rank.  [default: all]"),
+    click.option("--rank", callback=read_rank, metavar="N|none", help="Only this rank.  [default: all]"),
     click.option(
         "--kernel-allowlist", metavar="PATTERNS", help="Only these kernels, as in 'matmul*,*attn*'."
     ),
@@ -84,7 +67,7 @@ _OPTIONS = [
         "--blobs",
         metavar="SIZE",
         default="0",
-        callback=_read_size,
+        callback=read_size,
         help="Put up to this much of the recorded tensors into reproducers.",
     ),
 ]

@@ -10,7 +10,7 @@ from tritonparse.errors import TraceError
 from tritonparse.parse.run import LINK_BUDGET, Parsed, ParseOptions, parse_traces
 from tritonparse.terminal import say, warn
 from tritonparse.trace.files import Sources
-from tritonparse.trace.selection import Patterns, Rank
+from tritonparse.trace.selection import Patterns, read_rank
 
 __all__ = ["unified_parse"]
 
@@ -62,16 +62,6 @@ def unified_parse(
         raise
     _announce(parsed, folder, verbose)
     return str(folder)
-
-
-def read_rank(rank: int | str | None) -> Rank | None:
-    if rank is None:
-        return None
-    if str(rank).lower() == "none":
-        return "none"
-    if not str(rank).isdecimal():
-        raise TraceError(f"{rank!r} is neither a rank nor 'none'")
-    return int(rank)
 
 
 def _announce(parsed: Parsed, folder: Path, verbose: bool) -> None:

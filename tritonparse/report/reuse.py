@@ -40,9 +40,8 @@ class _Job(NamedTuple):
 class VariantCache:
     def __init__(self, out: Path, staging: Path) -> None:
         self._out, self._staging = out.absolute(), staging
-        home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
         key = hashlib.sha256(repr((str(self._out), _describe_program())).encode()).hexdigest()[:32]
-        self._file = Path(home, "tritonparse", f"{key}.report") if os.path.isabs(home) else None
+        self._file = folder / f"{key}.report" if (folder := assets.cache_folder()) else None
         self._known = self._load()
 
     def write_variants(self, tasks: list[VariantTask], workers: Workers) -> Iterator[VariantResult]:
@@ -60,7 +59,7 @@ class VariantCache:
 
     def _load(self) -> dict[Path, tuple[_Stamp, VariantResult]]:
         with contextlib.suppress(Exception):  # without it, everything is rendered
-            if self._file and (sys.platform == "win32" or self._file.stat().st_uid == os.getuid()):
+            if self._file:
                 return dict(pickle.loads(self._file.read_bytes()))
         return {}
 
@@ -69,7 +68,6 @@ class VariantCache:
             return
         with contextlib.suppress(OSError):
             folder = self._file.parent
-            folder.mkdir(0o700, parents=True, exist_ok=True)
             with tempfile.NamedTemporaryFile(dir=folder, suffix=".report", delete=False) as file:
                 pickle.dump(self._known, file)
             os.replace(file.name, self._file)

@@ -1,10 +1,12 @@
 """The one Jinja environment. It escapes everything; only our own markup and assets are marked safe."""
 
+import contextlib
 import functools
 import re
 from typing import Any
 
 import jinja2
+from jinja2.bccache import Bucket
 from markupsafe import Markup, escape
 
 from tritonparse import __version__, assets
@@ -16,12 +18,25 @@ from tritonparse.trace.selection import describe_ranks
 _CODE = re.compile(r"`([^`]+)`")
 
 
+class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
+    """Compiling the templates takes each worker half a second. A cache that fails only costs that again."""
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        with contextlib.suppress(Exception):
+            super().load_bytecode(bucket)
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        with contextlib.suppress(OSError):
+            super().dump_bytecode(bucket)
+
+
 def render(template: str, **context: Any) -> str:
     return _environment().get_template(template).render(context)
 
 
 @functools.cache
 def _environment() -> jinja2.Environment:
+    folder = assets.cache_folder()
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(assets.TEMPLATES),
         autoescape=True,
@@ -30,6 +45,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
         auto_reload=False,
+        bytecode_cache=_CompiledTemplates(str(folder), f"{__version__}-%s.template") if folder else None,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.globals.update(version=__version__, script=_script)

@@ -99,9 +99,8 @@ def write_variant(task: VariantTask) -> VariantResult:
         list_findable(python, source_map),
     )
     speeds = list_speeds(variant, facts, task.time)
-    layouts = sorted(facts.layouts, key=lambda layout: not layout.uses)[
-        : 1 if task.discarded else LAYOUTS_DRAWN
-    ]
+    drawn = 1 if task.discarded else LAYOUTS_DRAWN
+    layouts = sorted(facts.layouts, key=lambda layout: not layout.uses)[:drawn]
     page = render(
         "variant.html",
         root="../../",

@@ -7,7 +7,7 @@ from typing import Any
 
 from tritonparse.errors import TraceError
 from tritonparse.trace.events import Compilation, Environment, Launch, SourceText
-from tritonparse.trace.frames import is_generated
+from tritonparse.trace.frames import is_inductor_source
 
 ReadFile = Callable[[str], str | None]
 
@@ -39,8 +39,7 @@ class Recording:
 
     @property
     def is_inductor(self) -> bool:
-        source = self.compilation.python_source or SourceText()
-        return is_generated(source.file_path) or source.code.startswith("@triton_heuristics.")
+        return is_inductor_source(self.compilation.python_source)
 
 
 @dataclass(frozen=True)

@@ -106,7 +106,10 @@ def read_arguments(text: bytes | Raw) -> dict[str, Argument]:
 
 
 def read_grid(grid: Any) -> tuple[int, ...] | None:
-    return tuple(grid) if isinstance(grid, list) and all(type(size) is int for size in grid) else None
+    """Some tools that rewrite JSON turn 4 into 4.0."""
+    if isinstance(grid, list) and all(type(n) is int or (type(n) is float and n.is_integer()) for n in grid):
+        return tuple(map(int, grid))
+    return None
 
 
 def read_compilation(line: bytes) -> Compilation:

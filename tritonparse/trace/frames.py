@@ -1,9 +1,10 @@
 """What a call stack says: whether a tuner made the call, and which frames are the user's."""
 
+import functools
 import re
 from collections.abc import Sequence
 
-from tritonparse.trace.events import Frame
+from tritonparse.trace.events import Frame, SourceText
 
 # A tuner's timing frames, by the end of their file's path. `do_bench` alone is none: people call it
 # themselves, and the launches that they time are the ones they care about.
@@ -39,11 +40,19 @@ def is_benchmark(stack: Sequence[Frame]) -> bool:
     )
 
 
+@functools.lru_cache(maxsize=4096)
 def is_generated(path: str) -> bool:
     """Whether Inductor wrote this file."""
     return _GENERATED.search(path[-60:]) is not None
 
 
+def is_inductor_source(source: SourceText | None) -> bool:
+    return source is not None and (
+        is_generated(source.file_path) or source.code.startswith("@triton_heuristics.")
+    )
+
+
+@functools.lru_cache(maxsize=4096)
 def is_machinery(path: str) -> bool:
     """Whether this file is part of Python, Triton, PyTorch or a test runner."""
     return _MACHINERY.search(path) is not None

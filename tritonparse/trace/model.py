@@ -20,7 +20,7 @@ from tritonparse.trace.events import (
     SourceText,
 )
 from tritonparse.trace.files import TraceFile
-from tritonparse.trace.frames import is_generated
+from tritonparse.trace.frames import is_inductor_source
 from tritonparse.trace.launches import LaunchLog, Tally
 from tritonparse.trace.places import Event, Place, read_events
 
@@ -66,8 +66,7 @@ class Variant:
 
     @property
     def is_inductor(self) -> bool:
-        source = self.source or SourceText()
-        return is_generated(source.file_path) or source.code.startswith("@triton_heuristics.")
+        return is_inductor_source(self.source)
 
     def load(self) -> Compilation:
         """The compilation in full, with the text of every stage."""

@@ -11,7 +11,14 @@ from tritonparse.trace.grouping import group_into_kernels
 from tritonparse.trace.merge import Merger
 from tritonparse.trace.model import Kernel, Trace
 from tritonparse.trace.scan import RANGE_BYTES, RangeSummary, scan_range, split_into_ranges
-from tritonparse.trace.selection import Patterns, Rank, attribute_ranks, select_kernels, select_rank
+from tritonparse.trace.selection import (
+    Patterns,
+    Rank,
+    attribute_ranks,
+    read_rank,
+    select_kernels,
+    select_rank,
+)
 from tritonparse.workers import Workers
 
 _GAPS_NAMED = 20
@@ -39,7 +46,7 @@ def open_trace(
         found = find_files(sources, Path(scratch.name), skip=skip)
         trace.warnings.extend(found.warnings)
         files = attribute_ranks(found.files)
-        trace.files = select_rank(files, rank)
+        trace.files = select_rank(files, read_rank(rank))
         # A compile worker has no rank, and may hold the only record of what a rank launched.
         spare = [file for file, of in files.items() if of is None and file not in trace.files]
         kernels = _read_kernels(trace, spare, workers)

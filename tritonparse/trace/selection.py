@@ -14,6 +14,16 @@ Patterns = str | Iterable[str]
 _NAMES_SHOWN = 8
 
 
+def read_rank(rank: int | str | None) -> Rank | None:
+    if rank is None:
+        return None
+    if str(rank).lower() == "none":
+        return "none"
+    if not str(rank).isdecimal():
+        raise TraceError(f"{rank!r} is neither a rank nor 'none'")
+    return int(rank)
+
+
 def attribute_ranks(files: Iterable[TraceFile]) -> dict[TraceFile, int | None]:
     """Each file's rank. What a process wrote before it had one belongs to the rank it got."""
     files = list(files)

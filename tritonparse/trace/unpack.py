@@ -12,6 +12,7 @@ from typing import IO
 
 from tritonparse.trace import archives, limits, names, plain, sniff
 from tritonparse.trace.found import TraceFile
+from tritonparse.trace.profile_names import split_profile_name
 from tritonparse.trace.streams import DamageError, Stream, charged, decompress, find_codec
 
 # An archive that a search comes upon may be a data set. This much of it is searched for a first trace.
@@ -137,7 +138,7 @@ class Unpacker:
         parts = [part for part in member.name.replace("\\", "/").split("/") if part not in ("", ".")] or ["_"]
         name = "/".join(parts)
         path = root.joinpath(*map(_safe_name, parts[-_SAFE_DEPTH:]))
-        if names.is_blob(name) or names.is_torch_log(name):
+        if names.is_blob(name) or names.is_torch_log(name) or split_profile_name(parts[-1]):
             # Without them the trace is still whole, and who needs one says that it is missing.
             with contextlib.suppress(DamageError, FileExistsError, NotADirectoryError, IsADirectoryError):
                 _write(member.content, path)
