@@ -1,5 +1,6 @@
 """The front page: what deserves attention, where the time went, and every kernel."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -30,6 +31,12 @@ class TimeRow:
     page: str | None = None  # None for work that is not the trace's, such as a library's
     speed: Speed | None = None  # of the launch shape that took the most time
 
+    @property
+    def bare_name(self) -> str:
+        """A C++ name without its namespaces, template arguments and parameters."""
+        function = re.split(r"[<(]", self.name.replace("(anonymous namespace)", ""), maxsplit=1)[0]
+        return function.removeprefix("void ").rpartition("::")[2] or self.name
+
 
 def render_index(
     site: Site,
@@ -53,7 +60,7 @@ def render_index(
         entries={entry.kernel: entry for entry in kernels},
         timing=site.timing,
         times=times,
-        roofline=draw_roofline([(row.name, row.speed) for row in times if row.speed], labels=True),
+        roofline=draw_roofline([(row.name, row.speed) for row in times if row.speed], wide=True),
         groups=group_kernels(kernels),
         timeline=draw_timeline(site.trace),
         warnings=warnings,

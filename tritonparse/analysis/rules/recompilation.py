@@ -59,8 +59,8 @@ def _describe_series(name: str, series: dict[str, Variant]) -> Finding:
         f"in {compile_seconds(series.values()):.1f} s",
         f"Pass `{name}` at run time, without `tl.constexpr`. If it sizes a block, round it up to a few "
         "buckets and mask the rest.",
-        source and source.file_path,
-        source and definition_line(source),
+        source.file_path if source else None,
+        definition_line(source) if source else None,
         details="These variants are alike in every other argument and option.",
     )
 
