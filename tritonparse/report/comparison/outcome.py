@@ -1,5 +1,6 @@
 """A run against its baseline, worked out for the index, the summaries and report.json."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -49,6 +50,12 @@ class PairOutcome:
             return f"code changed in {words.series(self.result.changed)}"
         return "no change in code" if self.result.complete else "code not compared in full"
 
+    @property
+    def is_cosmetic(self) -> bool:
+        """An edit, such as a comment, that left the code as it was."""
+        same_code = self.result.complete and not self.result.changed
+        return same_code and self.change.source_changed and not self.figures
+
     def trips(self, key: str) -> bool:
         return any(regression.figure == key for regression in self.regressions)
 
@@ -92,19 +99,29 @@ class Comparison:
     @property
     def headline(self) -> str:
         worse = {regression.kernel for regression in self.regressions}
+        better = _kernels(self.with_verdict("better")) - worse
+        news = self.with_verdict("changed")
+        changed = _kernels(o for o in news if not o.is_cosmetic) - worse - better
+        changed |= {match.kernel.name for match in self.recounted} - worse - better
         counts = {
-            "improved": len({o.pair.after.kernel.name for o in self.with_verdict("better")} - worse),
-            "changed": len({o.pair.after.kernel.name for o in self.with_verdict("changed")} - worse),
+            "improved": len(better),
+            "changed": len(changed),
+            "edited with no change in code": len(_kernels(news) - worse - better - changed),
             "added": len(self.matching.added),
             "removed": len(self.matching.removed),
             "renamed": len(self.renamed),
         }
-        parts = [f"{words.count(len(worse), 'kernel')} got worse" if worse else "Nothing got worse"]
-        parts += [f"{count:,} {what}" for what, count in counts.items() if count]
+        parts = [f"{count:,} {what}" for what, count in counts.items() if count]
         parts += [f"{words.count(len(self.picks), 'autotuning pick')} moved"] if self.picks else []
-        if len(parts) == 1 and not worse and not self.recounted:
-            return "Nothing changed"
-        return ", ".join(parts)
+        if not worse and not parts and any(outcome.result.complete for outcome in self.outcomes):
+            parts = ["and no change in code"]
+        return ", ".join(
+            [f"{words.count(len(worse), 'kernel')} got worse" if worse else "No kernel got worse", *parts]
+        )
+
+
+def _kernels(outcomes: Iterable[PairOutcome]) -> set[str]:
+    return {outcome.pair.after.kernel.name for outcome in outcomes}
 
 
 def describe_comparison(comparison: Comparison) -> dict[str, Any]:

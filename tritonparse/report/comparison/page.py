@@ -135,15 +135,21 @@ def _section(stage: str, diff: TextDiff | None, maps: tuple[SourceMap, SourceMap
     key, title = stage_key(stage), find_stage(stage).title
     if diff is None or not diff.changes:
         return Section(key, title, diff, [], diff is not None and stage in task.exact)
-    hunks = build_hunks(diff, key, origin=functools.partial(_origin, diff, maps[1], stage))
+    hunks = build_hunks(diff, key, origin=functools.partial(_origin, diff, maps, stage))
     return Section(key, title, diff, hunks, stage in task.exact)
 
 
-def _origin(diff: TextDiff, source_map: SourceMap, stage: str, block: Block) -> str | None:
-    """The Python line of a change's first new line that has one."""
-    locations = source_map.listings[stage].locations
-    found = (user_line(locations[diff.after.numbers[index] - 1]) for index in block.after)
-    return next((f"{short_path(at.file)}:{at.line}" for at in found if at), None)
+def _origin(diff: TextDiff, maps: tuple[SourceMap, SourceMap], stage: str, block: Block) -> str | None:
+    """The Python line of a change's first new line, or else of the first that it took away."""
+    for source_map, side, indexes, label in (
+        (maps[1], diff.after, block.after, ""),
+        (maps[0], diff.before, block.before, "from what was "),
+    ):
+        locations = source_map.listings[stage].locations
+        for index in indexes:
+            if at := user_line(locations[side.numbers[index] - 1]):
+                return f"{label}{short_path(at.file)}:{at.line}"
+    return None
 
 
 def _exact_section(stage: str, maps: tuple[SourceMap, SourceMap]) -> Section:

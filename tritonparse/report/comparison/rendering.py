@@ -53,7 +53,12 @@ def compare_with_baseline(
         for pair, task, result in zip(changes, tasks, results, strict=True)
     ]
     outcomes.sort(
-        key=lambda o: (VERDICTS.index(o.verdict), o.pair.after.variant.discarded, -len(o.regressions))
+        key=lambda o: (
+            VERDICTS.index(o.verdict),
+            o.pair.after.variant.discarded,
+            -len(o.regressions),
+            -len(o.figures),
+        )
     )
     return Comparison(
         baseline.snapshot.title,

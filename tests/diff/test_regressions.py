@@ -1,0 +1,88 @@
+import pytest
+
+from tests.diff.runs import OTHER_BODY, found, kernel, regressions, variant
+from tritonparse.diff.figures import Threshold
+
+SPILL, GRID = found("register-spill"), found("small-grid")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [
+        ({}, {"findings": SPILL}, ["register-spill"]),
+        ({"findings": SPILL}, {"findings": SPILL}, []),
+        ({"findings": SPILL}, {}, []),
+        ({}, {"findings": found("low-occupancy", severity="note")}, []),
+        ({"findings": found("small-grid", severity="note")}, {"findings": GRID}, ["small-grid"]),
+        ({"findings": GRID}, {"findings": GRID * 2}, ["small-grid"]),
+        ({"not_checked": {"register-spill": "no SASS"}}, {"findings": SPILL}, []),
+        ({"compiled": False}, {"findings": SPILL}, []),
+        ({}, {"compiled": False, "findings": found("compile-failed", severity="error")}, ["compile-failed"]),
+        ({"registers": 34}, {"registers": 255}, ["registers"]),
+        ({"registers": 100}, {"registers": 125}, []),
+        ({"registers": 16}, {"registers": 24}, []),
+        ({"registers": None}, {"registers": 255}, []),
+        ({"registers": 34}, {"registers": 255, "target": "gfx942"}, []),
+        ({"spill_bytes": 100, "findings": SPILL}, {"spill_bytes": 200, "findings": SPILL}, ["spill_bytes"]),
+        ({"spill_bytes": 0}, {"spill_bytes": 200, "findings": SPILL}, ["register-spill"]),
+        ({"shared_bytes": 20_000}, {"shared_bytes": 60_000}, ["shared_bytes"]),
+        ({"shared_bytes": 20_000, "pipeline_depth": 1}, {"shared_bytes": 60_000, "pipeline_depth": 3}, []),
+        ({"registers": 34, "findings": GRID}, {"registers": 255}, []),
+        ({"registers": 34, "seconds": 2e-3}, {"registers": 255, "seconds": 1e-3}, []),
+        ({"seconds": 1e-3}, {"seconds": 2e-3}, ["gpu_seconds"]),
+        ({"seconds": 2e-6}, {"seconds": 3e-6}, []),
+        ({"seconds": 1e-3}, {"seconds": 2e-3, "shape": "n=2048"}, []),
+    ],
+)
+def test_what_counts_as_worse(before, after, expected):
+    assert (
+        regressions([kernel("k", variant("a", **before))], [kernel("k", variant("b", **after))]) == expected
+    )
+
+
+def test_thresholds_replace_the_defaults():
+    runs = [kernel("k", variant("a", registers=32))], [kernel("k", variant("b", registers=34))]
+    assert regressions(*runs) == []
+    assert regressions(*runs, registers=Threshold(0)) == ["registers"]
+    assert regressions(*runs, registers=Threshold(1, relative=False)) == ["registers"]
+    assert regressions(*runs, registers=Threshold(2, relative=False)) == []
+    assert regressions(runs[0], [kernel("k", variant("b", registers=255))], registers=None) == []
+
+
+def test_the_count_of_variants_can_be_gated():
+    runs = [kernel("k", variant("a"))], [kernel("k", variant("a"), variant("b", block=1))]
+    assert (regressions(*runs), regressions(*runs, variants=Threshold(0))) == ([], ["variants"])
+
+
+def test_new_kernels_and_variants_count_unless_the_kernel_had_that_warning():
+    old = variant("a", findings=GRID)
+    new = variant("b", block=1, findings=GRID + SPILL)
+    assert regressions([kernel("k", old)], [kernel("k", old, new)]) == ["register-spill"]
+    added = kernel("j", variant("c", body=OTHER_BODY, findings=GRID))
+    assert regressions([kernel("k", old)], [kernel("k", old), added]) == ["small-grid"]
+    assert regressions([kernel("j")], [added]) == []
+
+
+def test_a_recompilation_warning_may_move_to_another_variant():
+    again = found("recompilation")
+    before = [kernel("k", variant("a", findings=again), variant("b", block=1))]
+    assert regressions(before, [kernel("k", variant("a"), variant("b", block=1, findings=again))]) == []
+
+
+def tuned(pick, seconds=None, **second):
+    """Two candidates, of which the second has a small grid when it is picked."""
+    picked = {"findings": GRID + second.pop("findings", ())} if pick == "b" else {"discarded": True}
+    candidates = variant("a", discarded=pick != "a"), variant("b", block=32, **picked, **second)
+    return [kernel("k", *candidates, pick=pick, seconds=seconds)]
+
+
+def test_a_moved_pick_is_a_regression_only_by_measured_time():
+    assert regressions(tuned("a"), tuned("b", findings=SPILL)) == []
+    assert regressions(tuned("a", 1e-3), tuned("b", 1.05e-3)) == []
+    assert regressions(tuned("a", 1e-3), tuned("b", 2e-3)) == ["gpu_seconds"]
+
+
+def test_a_moved_pick_does_not_hide_what_an_edit_did_to_the_candidate():
+    edited = tuned("b", findings=SPILL, body=OTHER_BODY)
+    assert regressions(tuned("a"), edited) == ["register-spill"]
+    assert regressions(tuned("a", dormant=SPILL), edited) == []
