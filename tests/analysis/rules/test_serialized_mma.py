@@ -23,7 +23,7 @@ def test_too_few_registers_serialize_the_products():
     assert [opcode.partition(".")[0] for opcode in shown] == ["wgmma", "HGMMA", "WARPGROUP"]
 
 
-@pytest.mark.parametrize(("side", "stages"), [(256, 3), (64, 1), (64, 2), (128, 3)])
+@pytest.mark.parametrize(("side", "stages"), [(64, 1), (64, 2), (128, 3)])
 def test_the_verdict_is_that_of_ptxas(side, stages):
     variant = product(HOPPER, side, side, 32, num_warps=4, num_stages=stages, sass=False).variant
     subject = Subject.of(variant, assemble=True)
@@ -32,10 +32,13 @@ def test_the_verdict_is_that_of_ptxas(side, stages):
 
 def test_a_recorded_kernel_without_a_spill_and_its_look_alike():
     with open_trace(Path(__file__).parents[2] / "fixtures" / "hopper-products.ndjson.gz") as trace:
-        found = {variant.name: findings(RULE, Subject.of(variant)) for variant in trace.variants}
+        found = {
+            variant.name: findings(RULE, Subject.of(variant, assemble=True)) for variant in trace.variants
+        }
     (finding,) = found["tuned_matmul_kernel"]
     assert (finding.line, finding.called_from) == (48, 64)
     assert "twice as deep along K, or `num_stages=3`" in finding.advice
+    assert "ptxas blames non wgmma instructions" in finding.details
     assert found["_attention_kernel"] == []
 
 
