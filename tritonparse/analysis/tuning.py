@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from tritonparse.analysis.traits import SOURCE, Traits, contrast, differing_names
-from tritonparse.trace.arguments import describe
+from tritonparse.trace.arguments import describe, short_dtype
 from tritonparse.trace.events import AutotuneRound, Candidate
 from tritonparse.trace.launches import LaunchShape
 from tritonparse.trace.model import Kernel, Variant
@@ -44,6 +44,13 @@ class Tuning:
     def short_key(self) -> dict[str, str]:
         """The key with its scalars first, as they tell rounds apart in fewer words than tensors do."""
         return dict(sorted(self.key.items(), key=lambda item: "[" in item[1]))
+
+    @property
+    def columns(self) -> list[str]:
+        """The settings in which the candidates differ."""
+        configs = [entrant.config for entrant in self.entrants if entrant.config]
+        names = dict.fromkeys(name for config in configs for name in config)
+        return [name for name in names if len(configs) == 1 or len({c.get(name) for c in configs}) > 1]
 
     @property
     def margin(self) -> float | None:
@@ -94,8 +101,14 @@ def _from_record(record: AutotuneRound, by_hash: Mapping[str, Variant]) -> Tunin
         )
         for candidate in record.candidates
     ]
-    key = {name: str(value) for name, value in record.key.items()}
+    key = dict(_key_entry(name, value) for name, value in record.key.items())
     return Tuning(key or {"key": record.autotune_key}, entrants, True, record.duration, record.cache_hit)
+
+
+def _key_entry(name: str, value: object) -> tuple[str, str]:
+    if name.endswith(".dtype"):
+        return name.removesuffix(".dtype"), f"*{short_dtype(str(value))}"
+    return name, str(value)
 
 
 def _recorded_outcome(candidate: Candidate, decided: bool) -> Outcome:

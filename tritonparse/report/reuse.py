@@ -19,6 +19,7 @@ from typing import NamedTuple
 import pygments
 
 from tritonparse import __version__, assets
+from tritonparse.ir import find_stage
 from tritonparse.report.variant_page import VariantResult, VariantTask, write_variant
 from tritonparse.trace.places import Place
 from tritonparse.workers import Workers
@@ -27,7 +28,7 @@ FOLDERS_REMEMBERED = 8
 
 
 class _Stamp(NamedTuple):
-    inputs: bytes
+    inputs: bytes | None
     files: dict[str, tuple[int, int]]  # each one's size and time
 
 
@@ -76,9 +77,9 @@ class VariantCache:
 
 
 def _write_or_keep(job: _Job) -> tuple[_Stamp, VariantResult | None]:
-    task, inputs = job.task, _digest_inputs(job.task)
-    # Assembling and blobs depend on files that the task does not describe.
-    if job.earlier and job.earlier.inputs == inputs and not (task.options.assemble or task.blob_budget):
+    task = job.task
+    inputs = _digest_inputs(task) if _is_self_contained(task) else None
+    if inputs and job.earlier and job.earlier.inputs == inputs:
         with contextlib.suppress(OSError):
             if _stamp_files(job.earlier_folder, list(job.earlier.files)) == job.earlier.files:
                 _carry_over(list(job.earlier.files), job.earlier_folder, task.folder)
@@ -86,6 +87,13 @@ def _write_or_keep(job: _Job) -> tuple[_Stamp, VariantResult | None]:
     result = write_variant(task)
     names = [f"{task.stem}.html", *result.downloads.values(), *result.reproducers]
     return _Stamp(inputs, _stamp_files(task.folder, names)), result
+
+
+def _is_self_contained(task: VariantTask) -> bool:
+    """Assembling, blobs and another package's stages depend on things that the task does not describe."""
+    readers = (find_stage(name).read for name in task.variant.stages)
+    ours = all(getattr(read, "func", read).__module__.startswith("tritonparse.") for read in readers)
+    return ours and not task.options.assemble and not task.blob_budget
 
 
 def _stamp_files(folder: Path, names: list[str]) -> dict[str, tuple[int, int]]:

@@ -108,6 +108,7 @@ def write_variant(task: VariantTask) -> VariantResult:
         task=task,
         variant=variant,
         target=describe_target(variant),
+        headline=_headline(task, subject),
         result=result,
         facts=facts,
         parameters=subject.parameters,
@@ -124,6 +125,14 @@ def write_variant(task: VariantTask) -> VariantResult:
     )
     write_text(task.folder / f"{task.stem}.html", page)
     return result
+
+
+def _headline(task: VariantTask, subject: Subject) -> dict[str, str]:
+    """What sets it apart from its siblings, then the rest of its configuration."""
+    constants = {p.name: p.constant for p in subject.parameters if p.declared_constexpr and p.constant}
+    metadata = task.variant.metadata
+    options = {name: str(metadata[name]) for name in ("num_warps", "num_stages") if name in metadata}
+    return task.settings | constants | options
 
 
 def _build_panes(
