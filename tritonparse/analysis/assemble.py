@@ -18,7 +18,7 @@ from tritonparse.analysis.tools import programs_among, triton_folder
 from tritonparse.errors import TritonParseError
 from tritonparse.ir import Listing, find_stage
 
-TIME_LIMIT = 60  # seconds, for one run of one tool
+TIME_LIMIT = 300  # seconds, for one run of one tool; a kernel that spills heavily can take 20
 
 _TARGET = re.compile(r"^\.target[ \t]+(sm_\d{2,3}[af]?)\b", re.MULTILINE)
 # A trace is data. Of its `ptx_options`, only those that steer code generation and name no file get through.
@@ -81,10 +81,11 @@ def assembled(subject: Subject) -> Assembled | None:
     if not (target := _TARGET.search(ptx)):
         return None
     options = [f"--gpu-name={target[1]}", *_options(subject.variant.metadata)]
+    source_map = subject.source_map
     try:
-        return _assemble(ptx, options, with_sass="sass" not in subject.source_map.listings)
+        return _assemble(ptx, options, source_map.warnings, with_sass="sass" not in source_map.listings)
     except (_Failed, OSError) as error:
-        subject.source_map.warnings.append(f"ptx: could not be assembled ({error})")
+        source_map.warnings.append(f"ptx: could not be assembled ({error})")
         return None
 
 
@@ -112,16 +113,17 @@ def _options(metadata: dict[str, Any]) -> list[str]:
     ]
 
 
-def _assemble(ptx: str, options: list[str], with_sass: bool) -> Assembled:
+def _assemble(ptx: str, options: list[str], warnings: list[str], with_sass: bool) -> Assembled:
     with tempfile.TemporaryDirectory(prefix="tritonparse-") as folder:
         Path(folder, "kernel.ptx").write_bytes(ptx.encode(errors="replace"))
         ptxas, done = _first_to_succeed("ptxas", [*options, "kernel.ptx", "-o", "kernel.cubin"], folder)
         result = _read_log(done.stdout + done.stderr, _describe(ptxas))
-        if not with_sass:
+        if not with_sass or not find_cuda_tools("nvdisasm"):
             return result
         try:
             _, done = _first_to_succeed("nvdisasm", ["-c", "-g", "-gp", "kernel.cubin"], folder)
-        except _Failed:
+        except _Failed as error:
+            warnings.append(f"sass: could not be disassembled ({error})")
             return result
         return replace(result, sass=done.stdout)
 
