@@ -15,7 +15,7 @@ trace-demo: .venv/installed
 	$(DEV)/tritonparse run --target cuda:90 -o build/trace-demo --title "Compiled without a GPU" examples/demo.py
 
 test: .venv/installed browser
-	$(DEV)/python -m pytest -n auto --maxprocesses 8 --dist loadfile $(ARGS)
+	$(DEV)/python -m pytest -n auto --maxprocesses 8 --dist loadfile -m "not slow" $(ARGS)
 
 lint: .venv/installed
 	$(DEV)/ruff check .

@@ -55,14 +55,14 @@ def trace_program(
     if importlib.util.find_spec("triton") is None:
         raise TritonParseError(f"Triton is not installed for {sys.executable}; the extra [trace] installs it")
     targets = list(dict.fromkeys(parse_target(target).target for target in program.targets))
-    folder = _trace_folder(trace_dir, tell)
+    folder = make_trace_folder(trace_dir, tell)
     disposable = trace_dir is None
     try:
         with tempfile.TemporaryDirectory(prefix="tritonparse-notes-") as notes:
             status = _run_for_each(program, targets, folder, notes, tell)
             noted = set(os.listdir(notes))
         try:
-            if not _has_trace(folder):
+            if not has_trace(folder):
                 raise TraceError(_why_empty(status, targets, noted))
             if program.time and not any(map(split_profile_name, os.listdir(folder))):
                 tell(_NO_PROFILE)
@@ -80,17 +80,17 @@ def trace_program(
     finally:
         if disposable:
             shutil.rmtree(folder, ignore_errors=True)
-        elif _has_trace(folder):
+        elif has_trace(folder):
             tell(f"The trace is in {folder}")
     return status
 
 
-def _trace_folder(trace_dir: Path | None, tell: Callable[[str], object]) -> Path:
+def make_trace_folder(trace_dir: Path | None, tell: Callable[[str], object]) -> Path:
     if trace_dir is None:
         return Path(tempfile.mkdtemp(prefix="tritonparse-trace-"))
     folder = trace_dir.absolute()
     try:
-        if _has_trace(folder):
+        if has_trace(folder):
             folder = next(new for n in itertools.count(2) if not (new := folder / f"run-{n}").exists())
             tell(f"{trace_dir} holds an earlier trace; this one goes into {folder.name} below it.")
         folder.mkdir(parents=True, exist_ok=True)
@@ -100,7 +100,7 @@ def _trace_folder(trace_dir: Path | None, tell: Callable[[str], object]) -> Path
     return folder
 
 
-def _has_trace(folder: Path) -> bool:
+def has_trace(folder: Path) -> bool:
     return any(file.stat().st_size for file in folder.glob(f"{TRACE_PREFIX}*"))
 
 
@@ -139,13 +139,18 @@ def _describe_end(status: int) -> str:
     )
 
 
-def _run(arguments: Sequence[str], orders: Orders) -> _Outcome:
+def ordered_environment(orders: Orders) -> dict[str, str]:
+    """Ours, changed so that each Python that starts in it follows `orders`."""
     path = os.pathsep.join(filter(None, [str(_BOOT), os.environ.get("PYTHONPATH")]))
     environment = {**os.environ, "PYTHONPATH": path, VARIABLE: json.dumps(orders)}
     if orders.target is not None:
         environment |= {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": ""}
         environment.pop("TRITON_INTERPRET", None)  # it would compile nothing
-    outcome = _Outcome()
+    return environment
+
+
+def _run(arguments: Sequence[str], orders: Orders) -> _Outcome:
+    environment, outcome = ordered_environment(orders), _Outcome()
     with (
         subprocess.Popen([sys.executable, *arguments], env=environment, close_fds=False) as child,
         _signals_passed_on(child, outcome),

@@ -28,18 +28,28 @@ class Orders(NamedTuple):
     time: bool
 
 
+def read_orders() -> Orders:
+    return Orders(*json.loads(os.environ[VARIABLE]))
+
+
 def start() -> None:
-    orders = Orders(*json.loads(os.environ[VARIABLE]))
+    orders = read_orders()
     if orders.target is not None:
         from tritonparse.capture import offline
 
         note = functools.cache(functools.partial(_leave_note, orders.notes_folder))
         offline.activate(orders.target, orders.interpret).on_skip = lambda: note(SKIPPED_A_KERNEL)
         when_imported("torch", lambda torch: _run_eagerly(torch, orders.notes_folder))
+    start_tracer(orders)
+
+
+def start_tracer(orders: Orders) -> None:
     # SASS is on unless a variable says otherwise.
     chosen = any(name in os.environ for name in ("TRITONPARSE_DUMP_SASS", "TRITONPARSE_DERIVED_ARTIFACTS"))
     # A tracer of our own: one that the program starts with `init` runs beside it, and stops without it.
     tracer = Tracer(read_settings(orders.trace_folder, launches=not _only_profiled(), sass=not chosen))
+    # In a process that a test started. pytest adds the phase, as in " (call)".
+    tracer.recorder.name_test(os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0])
     if orders.time:
         from tritonparse.capture.profiler import GpuProfiler
 

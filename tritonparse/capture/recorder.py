@@ -45,6 +45,7 @@ class Recorder:
         self.inductor_hashes: set[str] = set()
         self.unclaimed: dict[str, tuple[bool | None, Any]] = {}  # cache hit and times, until it is loaded
         self._variants: dict[str, Variant] = {}
+        self._test = b""  # the member that names it in each launch
         self._failed: set[str] = set()
         self._places: dict[tuple[Any, ...], bytes] = {}
         self._traces_all = settings.launches == "all"
@@ -52,6 +53,9 @@ class Recorder:
         self._layouts = Arguments()
         self._with_statistics = Arguments(statistics) if settings.statistics else self._layouts
         self._with_blobs = Arguments(self._statistics_and_blob)
+
+    def name_test(self, test: str | None) -> None:
+        self._test = members({"test": test} if test else {})
 
     @guarded("record an event")
     def event(self, event_type: str, fields: Mapping[str, object]) -> None:
@@ -218,9 +222,9 @@ class Recorder:
         captured: bool,
     ) -> None:
         """`place` is the function's handle, the stream, then the grid."""
-        marks, arguments = b"", self._with_statistics
+        marks, arguments = self._test, self._with_statistics
         if captured or trial is not None or self.captures:
-            marks = b',"benchmark":true' * (trial is not None) + b',"captured":true' * captured
+            marks += b',"benchmark":true' * (trial is not None) + b',"captured":true' * captured
             arguments = self._layouts  # to wait for the GPU would break a capture, or spoil a timing
         elif self.settings.blobs and self._blobs.wants_run(kernel.hash):
             arguments = self._with_blobs

@@ -47,6 +47,10 @@ class Tracer:
         self._patches.on_undo(lambda: inherited.pop(key, None))
 
 
+def running_tracers() -> list[Tracer]:
+    return list(_running)
+
+
 def stop_tracing_into(folder: str) -> None:
     """A folder has one file for each process, so one tracer."""
     for tracer in list(_running):

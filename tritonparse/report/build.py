@@ -24,7 +24,7 @@ from tritonparse.report.facts_file import describe_report, to_json
 from tritonparse.report.index_page import render_index
 from tritonparse.report.kernel_page import render_kernel
 from tritonparse.report.notes import Notes, read_notes
-from tritonparse.report.overview import survey
+from tritonparse.report.overview import first_traced, survey
 from tritonparse.report.second_pass import write_kernels
 from tritonparse.report.site import Site
 from tritonparse.report.stylesheet import build_stylesheet
@@ -104,7 +104,7 @@ def build_report(
                 folder, title or _default_title(given), trace, options, reasons, timing, blobs, notes_file
             )
             kernels = list(write_kernels(site, out, workers))
-            facts = describe_report(site.title, kernels)
+            facts = describe_report(site.title, first_traced(trace), kernels)
             review = review_run(request, earlier, site, kernels, facts, workers)
             report = _write_front(site, kernels, facts, review, out / "index.html")
     write_sarif(request, review)

@@ -15,12 +15,13 @@ from tritonparse.trace.frames import base_name
 FORMAT = 1
 
 
-def describe_report(title: str, kernels: list[KernelEntry]) -> dict[str, Any]:
+def describe_report(title: str, traced: str | None, kernels: list[KernelEntry]) -> dict[str, Any]:
     """The warnings and the comparison are filled in once they are known."""
     return {
         "format": FORMAT,
         "generator": f"tritonparse {__version__}",
         "title": title,
+        "traced": traced,
         "warnings": [],
         "kernels": [_describe_kernel(kernel) for kernel in kernels],
         "comparison": None,
@@ -86,6 +87,10 @@ def _describe_variant(entry: VariantEntry) -> dict[str, Any]:
         "differs_in": [name for name in entry.settings if name != SOURCE],
         "findings": [_describe_finding(entry, linked) for linked in entry.findings],
         "not_checked": facts.not_checked,
+        "tests": [
+            {"test": test, "launches": tally.launches, "benchmark_launches": tally.benchmark_launches}
+            for test, tally in sorted(variant.log.tests.items())
+        ],
         "reproducers": [f"{entry.folder}/{name}" for name in result.reproducers],
     }
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from tritonparse.trace.events import Frame
 from tritonparse.trace.frames import user_frames
-from tritonparse.trace.launches import LaunchLog, LaunchShape, Spread, Tally
+from tritonparse.trace.launches import TEST_LIMIT, LaunchLog, LaunchShape, Spread, Tally
 from tritonparse.trace.model import Variant
 
 SHAPES_SHOWN = 50
@@ -39,6 +39,8 @@ class LaunchView:
     several_files: bool = False
     stacks: list[CallStack] = field(default_factory=list)
     stacks_omitted: int = 0
+    tests: dict[str, Tally] = field(default_factory=dict)  # by name
+    other_tests: Tally = field(default_factory=Tally)  # launches by the tests that are not in `tests`
 
 
 def view_launches(logs: Sequence[tuple[Variant | None, LaunchLog]]) -> LaunchView:
@@ -66,9 +68,19 @@ def view_launches(logs: Sequence[tuple[Variant | None, LaunchLog]]) -> LaunchVie
     view.several_files = (
         len({place.file for row in view.rows for place in (row.shape.first, row.shape.last)}) > 1
     )
+    _add_tests(view, [log for _, log in logs])
     stacks = _list_stacks(logs)
     view.stacks, view.stacks_omitted = stacks[:STACKS_SHOWN], max(len(stacks) - STACKS_SHOWN, 0)
     return view
+
+
+def _add_tests(view: LaunchView, logs: Sequence[LaunchLog]) -> None:
+    shown = sorted({test for log in logs for test in log.tests})[:TEST_LIMIT]
+    view.tests = {test: Tally() for test in shown}
+    for log in logs:
+        view.other_tests.add(log.unlisted_tests)
+        for test, tally in log.tests.items():
+            view.tests.get(test, view.other_tests).add(tally)
 
 
 def _merge(total: Spread, part: Spread) -> None:

@@ -67,8 +67,16 @@ def _describe_platform(trace: Trace) -> list[str]:
     return [part for part in parts if part]
 
 
+def _list_times(trace: Trace) -> list[str]:
+    return _distinct([*trace.seconds, *(variant.timestamp for variant in trace.variants)])
+
+
+def first_traced(trace: Trace) -> str | None:
+    return min(_list_times(trace), default=None)
+
+
 def _describe_period(trace: Trace) -> str | None:
-    times = _distinct([*trace.seconds, *(variant.timestamp for variant in trace.variants)])
+    times = _list_times(trace)
     if not times:
         return None
     first, last = times[0].replace("T", " "), times[-1].replace("T", " ")

@@ -39,6 +39,7 @@ class Envelope(msgspec.Struct):
     extracted_inductor_args: Raw = NULL
     benchmark: Any = None
     captured: Any = None
+    test: Any = None
 
 
 _decode_envelope = msgspec.json.Decoder(Envelope).decode
@@ -132,6 +133,7 @@ def read_launch(line: bytes) -> Launch:
         timestamp=text_or(envelope.timestamp, ""),
         benchmark=envelope.benchmark is True or is_benchmark(stack),
         captured=was_captured(envelope),
+        test=text_or(envelope.test, "") or None,
     )
 
 

@@ -89,6 +89,7 @@ class Launch(Record, frozen=True):
     timestamp: str = ""
     benchmark: bool = False  # ours; for other traces it is read off the stack
     captured: bool = False  # ours: recorded into a CUDA graph, not executed
+    test: str | None = None  # ours: pytest's node id of the test that was running
 
 
 class Failure(Record, frozen=True):

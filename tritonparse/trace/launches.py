@@ -12,6 +12,7 @@ from tritonparse.trace.places import Place
 # For each variant. Launches past these limits are still counted, and their values summarised.
 SHAPE_LIMIT = 200
 STACK_LIMIT = 50
+TEST_LIMIT = 200
 VALUE_LIMIT = 12
 
 
@@ -42,6 +43,7 @@ class LaunchShape:
     first_real: Place | None
     tally: Tally
     by_rank: dict[int | None, int] = field(default_factory=dict)  # real launches
+    test: str | None = None  # the first that launched it
     _values: dict[str, str] | None = field(default=None, repr=False)
 
     @property
@@ -92,6 +94,8 @@ class LaunchLog:
     largest_unlisted: LaunchShape | None = None
     spreads: dict[str, Spread] = field(default_factory=dict)
     stacks: dict[tuple[Frame, ...], Tally] = field(default_factory=dict)
+    tests: dict[str, Tally] = field(default_factory=dict)  # by pytest's node id
+    unlisted_tests: Tally = field(default_factory=Tally)  # launches by tests past the limit
     ranks: dict[int | None, Tally] = field(default_factory=dict)
     _by_key: dict[object, LaunchShape] = field(default_factory=dict, repr=False)
 
@@ -111,7 +115,7 @@ class LaunchLog:
                 spread.widen(shape.arguments[name].value)
         if known:
             known.tally.add(shape.tally)
-            known.last = shape.last
+            known.last, known.test = shape.last, known.test or shape.test
             if known.first_real is None and shape.first_real is not None:
                 known.first_real, known.stack = shape.first_real, shape.stack
         elif len(self.shapes) < SHAPE_LIMIT:
@@ -123,6 +127,10 @@ class LaunchLog:
     def add_calls(self, stack: tuple[Frame, ...], tally: Tally) -> None:
         if stack and (stack in self.stacks or len(self.stacks) < STACK_LIMIT):
             self.stacks.setdefault(stack, Tally()).add(tally)
+
+    def add_test(self, test: str, tally: Tally) -> None:
+        listed = test in self.tests or len(self.tests) < TEST_LIMIT
+        (self.tests.setdefault(test, Tally()) if listed else self.unlisted_tests).add(tally)
 
     def close(self) -> None:
         """Drop what only folding needs, before the log travels to workers."""

@@ -161,6 +161,8 @@ class Merger:
             calls = _tally(benchmark, count)
             tally.add(calls)
             log.add_calls(stacks[stack], calls)
+        for (test, benchmark), count in seen.tests.items():
+            log.add_test(self._share(test), _tally(benchmark, count))
         first, known = self._place(seen.first), log.find_shape(key)
         shape = LaunchShape(
             key.grid,
@@ -171,6 +173,7 @@ class Merger:
             self._place(seen.last),
             seen.first_real and self._place(seen.first_real),
             tally,
+            test=next((test for test, _ in seen.tests), None),
         )
         log.add_shape(key, shape, self.trace.files[first.file])
         log.captured += seen.captured

@@ -84,6 +84,7 @@ class SeenShape:
     first_real: Span | None = None
     captured: int = 0
     calls: Counter[tuple[int, bool]] = field(default_factory=Counter)  # by stack, and whether a benchmark
+    tests: dict[tuple[str, bool], int] = field(default_factory=dict)  # the same by test
 
 
 @dataclass
@@ -154,6 +155,8 @@ class _Scanner:
             shape.first_real = span
         shape.captured += was_captured(launch)
         shape.calls[stack, benchmark] += 1
+        if launch.test and isinstance(launch.test, str):
+            shape.tests[launch.test, benchmark] = shape.tests.get((launch.test, benchmark), 0) + 1
         self.summary.seconds[text_or(launch.timestamp, "")[:19], benchmark] += 1
 
     def _identify_stack(self, raw: Raw) -> tuple[int, bool]:
