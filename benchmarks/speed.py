@@ -60,9 +60,7 @@ def run(name, trace, original, scratch):
     command = [*OURS, "report", trace, "-o", scratch / "report"]
     report, again = measure(command), measure(command)
     print(f"floor:    {floor:.2f} s; {ir_bytes / 1e6:.1f} MB of IR")
-    print(
-        f"report:   {report}; {report.seconds / floor:.1f} times the floor, {report.cpu_seconds / floor:.1f} in CPU"
-    )
+    print(f"report:   {report}; {report.seconds / floor:.1f} floors, {report.cpu_seconds / floor:.1f} CPU")
     print(f"again:    {again}")
     folder = sum(path.stat().st_size for path in (scratch / "report").rglob("*") if path.is_file())
     measure([*command, "--zip", scratch / "report.zip"])

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from tritonparse.analysis.obstacles import Obstacle
-from tritonparse.analysis.phrases import series
 from tritonparse.analysis.program import Flow, main_shape
 from tritonparse.analysis.subject import Subject
+from tritonparse.words import series
 
 
 class Misalignment:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from tritonparse import terminal
 from tritonparse.bisect.runner import Log
-from tritonparse.report.words import duration
+from tritonparse.words import duration
 
 _TAIL_LINES = 10
 _COLOURS = {"good": "green", "bad": "red", "skip": "yellow", "abort": "bold red"}

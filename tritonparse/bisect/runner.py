@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tritonparse.report.words import duration
+from tritonparse.words import duration
 
 _GRACE_SECONDS = 5
 # It waits for its input to close, which happens however we end, by SIGKILL too.

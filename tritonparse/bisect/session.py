@@ -20,8 +20,8 @@ from tritonparse.bisect.errors import BisectError
 from tritonparse.bisect.git import inherited_variables
 from tritonparse.bisect.runner import Command, Log
 from tritonparse.bisect.state import Outcome, Place, Point, State, Step, Verdict
-from tritonparse.report.words import duration
 from tritonparse.terminal import one_line
+from tritonparse.words import duration
 
 _QUOTED_LINES = 8
 

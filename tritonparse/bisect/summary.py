@@ -3,7 +3,7 @@
 from collections import Counter
 
 from tritonparse.bisect.state import BisectState, Result, State, short
-from tritonparse.report.words import count, duration
+from tritonparse.words import count, duration
 
 PROJECTS = {"triton": "Triton commit", "torch": "PyTorch commit", "llvm": "LLVM commit", "release": "release"}
 PHASES = {
@@ -24,8 +24,11 @@ def conclusion(state: BisectState) -> list[str]:
     """The last line is for scripts."""
     lines = []
     for result in state.results:
-        lines.append(f"{heading(result)}:")
-        lines += [f"  {suspect.name} {suspect.subject}".rstrip() for suspect in result.suspects]
+        if result.project != "release" or len(result.suspects) > 1:
+            lines.append(f"{heading(result)}:")
+            lines += [f"  {suspect.name} {suspect.subject}".rstrip() for suspect in result.suspects]
+    if options := next_options(state):
+        lines.append(f"To find the commit, run again with: {options}")
     return [*lines, *state.notes, last_line(state)]
 
 
@@ -45,8 +48,13 @@ def last_line(state: BisectState) -> str:
     )
 
 
-def next_command(state: BisectState) -> str | None:
-    """The options that take a pair test's answer further."""
+def next_options(state: BisectState) -> str | None:
+    """What takes the answer of a release search or a pair test down to a commit."""
+    if state.mode == "releases" and state.results:
+        ends = state.results[0].last_good or "", state.results[0].suspects[-1].name
+        good, bad = (version.partition("+")[0] for version in ends)
+        project = "--target torch --torch-dir" if state.target == "torch" else "--triton-dir"
+        return f"{project} DIR --good v{good} --bad v{bad}"
     if state.mode != "pairs" or state.failing_pair_index is None or state.good_llvm == state.bad_llvm:
         return None
     triton, good, bad = (
@@ -70,4 +78,4 @@ def status_lines(state: State, facts: dict[str, object]) -> list[str]:
         "Steps": state.steps and f"{count(len(state.steps), 'step')} in {spent}: {tally}",
         "Error": (state.error_message or "").partition("\n")[0],
     }
-    return [f"{name + ':':<16}{value}" for name, value in everything.items() if value]
+    return [f"{name + ':':<16} {value}" for name, value in everything.items() if value]

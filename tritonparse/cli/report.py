@@ -92,7 +92,7 @@ def check_comparison(options: dict[str, Any]) -> None:
 def write_report(sources: Sequence[str | Path], **options: Any) -> int:
     """Returns the exit status."""
     from tritonparse.report import build_report
-    from tritonparse.report.words import one_line
+    from tritonparse.terminal import one_line
 
     report = build_report(sources, **options)
     for warning in report.warnings:

@@ -12,8 +12,8 @@ from tritonparse.compat_builder import table
 from tritonparse.compat_builder.builder import Builder, Connect
 from tritonparse.compat_builder.state import CompatState
 from tritonparse.compat_builder.worktree import check_worktree
-from tritonparse.report.words import count
 from tritonparse.terminal import say
+from tritonparse.words import count
 
 STORE = Store(CompatState, "compat-build", "_compat_state.json")
 

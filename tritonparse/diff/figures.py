@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tritonparse.analysis import words
+from tritonparse import words
 from tritonparse.diff.snapshot import VariantSnapshot
 
 
@@ -142,12 +142,19 @@ def _changes(before: VariantSnapshot, after: VariantSnapshot) -> Iterator[Figure
 
 def common_times(before: VariantSnapshot, after: VariantSnapshot) -> tuple[float | None, float | None]:
     """The mean over the problems that both solved, weighted alike. Times on others don't compare."""
-    known = {shape.arguments: shape.seconds for shape in before.details.shapes if shape.seconds}
-    common = [
-        (shape.launches, known[shape.arguments], shape.seconds)
-        for shape in after.details.shapes
-        if shape.seconds and shape.arguments in known
-    ]
-    if not (launches := sum(count for count, _, _ in common)):
+    old, new = _times_by_problem(before), _times_by_problem(after)
+    weights = {problem: launches for problem, (launches, _) in new.items() if problem in old}
+    if not (total := sum(weights.values())):
         return None, None
-    return sum(n * old for n, old, _ in common) / launches, sum(n * new for n, _, new in common) / launches
+    a, b = (sum(n * times[problem][1] for problem, n in weights.items()) / total for times in (old, new))
+    return a, b
+
+
+def _times_by_problem(variant: VariantSnapshot) -> dict[object, tuple[int, float]]:
+    """Launches, and the mean time of one. Of a launch in a CUDA graph, only the grid may be known."""
+    sums: dict[object, tuple[int, float]] = {}
+    for shape in variant.details.shapes:
+        if shape.seconds and shape.launches > 0:
+            launches, seconds = sums.get(problem := shape.arguments or shape.grid, (0, 0.0))
+            sums[problem] = launches + shape.launches, seconds + shape.launches * shape.seconds
+    return {problem: (launches, seconds / launches) for problem, (launches, seconds) in sums.items()}

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from tritonparse import words
 from tritonparse.analysis.finding import SEVERITIES, Finding
 from tritonparse.ir import SourceMap, find_stage
-from tritonparse.report import words
 from tritonparse.report.python_pane import PythonPane
 from tritonparse.report.urls import stage_key
 from tritonparse.trace.frames import short_path

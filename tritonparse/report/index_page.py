@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
+from tritonparse import words
 from tritonparse.analysis.ranks import list_deviations
 from tritonparse.analysis.speed import Speed
 from tritonparse.analysis.timing import Measured, Timing
-from tritonparse.report import words
 from tritonparse.report.attention import Concern, list_unchecked
 from tritonparse.report.comparison.review import Review
 from tritonparse.report.entries import KernelEntry

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from tritonparse import words
 from tritonparse.analysis.causes import compile_seconds
 from tritonparse.analysis.traits import describe_target
-from tritonparse.report import words
 from tritonparse.trace.launches import Tally
 from tritonparse.trace.model import Trace
 from tritonparse.trace.selection import describe_ranks

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from tritonparse.report import words
+from tritonparse import words
 from tritonparse.report.attention import Concern
 from tritonparse.report.entries import KernelEntry
 from tritonparse.report.overview import Overview
+from tritonparse.terminal import one_line
 
 # With every text shortened too, these keep the file far below GitHub's 1 MiB for a job summary.
 _ROWS = 100
@@ -19,7 +20,7 @@ _SPECIAL = re.compile(r"[\\`*\[\]<>|&~${}@#!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(
 
 
 def escape_markdown(text: str) -> str:
-    text = words.shorten(words.one_line(text), _TEXT_LENGTH)
+    text = words.shorten(one_line(text), _TEXT_LENGTH)
     return _SPECIAL.sub(lambda match: f"&#{ord(match[0])};", text)
 
 
@@ -60,7 +61,7 @@ def write_digest(overview: Overview, concerns: list[Concern]) -> list[str]:
     ]
     if len(rows) > _TERMINAL_FINDINGS:
         lines.append(f"  and {len(rows) - _TERMINAL_FINDINGS} more findings in the report")
-    return [words.one_line(line) for line in lines]
+    return [one_line(line) for line in lines]
 
 
 def _finding_rows(concerns: list[Concern]) -> Iterator[list[str]]:

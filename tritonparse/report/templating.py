@@ -9,9 +9,8 @@ import jinja2
 from jinja2.bccache import Bucket
 from markupsafe import Markup, escape
 
-from tritonparse import __version__, assets
+from tritonparse import __version__, assets, words
 from tritonparse.analysis.traits import SOURCE
-from tritonparse.report import words
 from tritonparse.trace import arguments, frames
 from tritonparse.trace.selection import describe_ranks
 

@@ -9,9 +9,9 @@ from tritonparse.analysis.chips import chip
 from tritonparse.analysis.finding import Finding
 from tritonparse.analysis.resources import resource_usage
 from tritonparse.analysis.subject import Subject
-from tritonparse.analysis.words import size
 from tritonparse.trace.events import Failure
 from tritonparse.trace.frames import is_benchmark
+from tritonparse.words import size
 
 RULE = "compile-failed"
 

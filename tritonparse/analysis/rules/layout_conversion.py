@@ -9,8 +9,8 @@ from tritonparse.analysis.program import Flow, Op, Program, Type, layout_kind, m
 from tritonparse.analysis.program.accesses import ACCESS_OPS
 from tritonparse.analysis.program.dots import DOT_OPS
 from tritonparse.analysis.subject import Subject
-from tritonparse.analysis.words import size
 from tritonparse.ir import Location
+from tritonparse.words import size
 
 RULE = "layout-conversion"
 

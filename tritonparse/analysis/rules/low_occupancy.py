@@ -8,12 +8,11 @@ from tritonparse.analysis.chips import Chip, chip
 from tritonparse.analysis.finding import Finding, NotChecked
 from tritonparse.analysis.instructions import uses_tensor_cores
 from tritonparse.analysis.occupancy import Limit, Occupancy, occupancy, registers_to_fit, shared_bytes_to_fit
-from tritonparse.analysis.phrases import series
 from tritonparse.analysis.program import shapes_to_judge
 from tritonparse.analysis.resources import ResourceUsage, resource_usage
 from tritonparse.analysis.subject import Subject
-from tritonparse.analysis.words import size
 from tritonparse.ir.vendors import Architecture
+from tritonparse.words import series, size
 
 RULE = "low-occupancy"
 

@@ -6,10 +6,10 @@ from tritonparse.analysis.blame import blame
 from tritonparse.analysis.chips import Chip, chip
 from tritonparse.analysis.finding import Evidence, Finding, NotChecked
 from tritonparse.analysis.instructions import lowest_assembly, uses_tensor_cores
-from tritonparse.analysis.phrases import by
 from tritonparse.analysis.program import Dot, layout_kind, ttgir
 from tritonparse.analysis.subject import Subject
 from tritonparse.ir.vendors import InstructionClass
+from tritonparse.words import by
 
 RULE = "no-tensor-cores"
 

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from tritonparse.analysis.blame import blame, user_line
 from tritonparse.analysis.chips import chip
 from tritonparse.analysis.finding import Evidence, Finding
-from tritonparse.analysis.phrases import series
 from tritonparse.analysis.pipelines import Pipeline, pipelines, source_trips
 from tritonparse.analysis.program import Access, Trips, main_shape, read_blocked, ttgir
 from tritonparse.analysis.rules.uncoalesced_access import DESCRIPTOR_ADVICE
 from tritonparse.analysis.subject import Subject
-from tritonparse.analysis.words import size
 from tritonparse.ir.vendors import NVIDIA
+from tritonparse.words import series, size
 
 RULE = "not-pipelined"
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from tritonparse.analysis.blame import blame
 from tritonparse.analysis.finding import Evidence, Finding, NotChecked
-from tritonparse.analysis.phrases import by, series
 from tritonparse.analysis.program import Access, Op, Run, Term, shapes_to_judge, ttir
 from tritonparse.analysis.program.ranges import Box, is_bounded
 from tritonparse.analysis.program.terms import PROGRAM, TRIP, walk
 from tritonparse.analysis.subject import Subject
 from tritonparse.trace.launches import LaunchShape
+from tritonparse.words import by, series
 
 RULE = "offset-overflow"
 

@@ -10,13 +10,12 @@ from tritonparse.analysis.chips import chip
 from tritonparse.analysis.finding import Evidence, Finding, NotChecked
 from tritonparse.analysis.instructions import Assembly, lowest_assembly
 from tritonparse.analysis.occupancy import registers_to_fit
-from tritonparse.analysis.phrases import by
 from tritonparse.analysis.program import Op, layout_kind, ttgir
 from tritonparse.analysis.resources import resource_usage
 from tritonparse.analysis.subject import Subject
-from tritonparse.analysis.words import size
 from tritonparse.ir import Location
 from tritonparse.ir.vendors import Architecture
+from tritonparse.words import by, size
 
 RULE = "register-spill"
 

@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from tritonparse.analysis.blame import blame
 from tritonparse.analysis.chips import Chip, chip
 from tritonparse.analysis.finding import Evidence, Finding, NotChecked
-from tritonparse.analysis.phrases import by
 from tritonparse.analysis.program import Flow, Op, Trips, ttir
 from tritonparse.analysis.roofline import estimate_work
 from tritonparse.analysis.subject import Subject
-from tritonparse.analysis.words import size
 from tritonparse.trace.launches import LaunchShape
+from tritonparse.words import by, size
 
 RULE = "small-grid"
 

@@ -12,8 +12,8 @@ from tritonparse.analysis.program.arguments import distinct_bytes
 from tritonparse.analysis.program.terms import walk
 from tritonparse.analysis.roofline import estimate_work
 from tritonparse.analysis.subject import Subject
-from tritonparse.analysis.words import figure, size
 from tritonparse.trace.launches import LaunchShape
+from tritonparse.words import figure, size
 
 RULE = "uncoalesced-access"
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from tritonparse import words
 from tritonparse.diff.regressions import Regression
 from tritonparse.diff.snapshot import Snapshot
-from tritonparse.report import words
 from tritonparse.report.comparison.policy import RULES, OptionError, Policy
 
 REGRESSION = "regression"

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from tritonparse import words
 from tritonparse.diff.changes import VariantChange, is_news
 from tritonparse.diff.figures import FigureChange
 from tritonparse.diff.matching import KernelMatch, Matching
@@ -11,7 +12,6 @@ from tritonparse.diff.pairing import Pair
 from tritonparse.diff.picks import MovedPick
 from tritonparse.diff.regressions import Regression
 from tritonparse.diff.snapshot import FindingSnapshot
-from tritonparse.report import words
 from tritonparse.report.comparison.page import PageResult
 
 Verdict = Literal["worse", "better", "changed", "same"]

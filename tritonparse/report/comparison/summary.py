@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
+from tritonparse import words
 from tritonparse.diff.regressions import Regression
 from tritonparse.diff.snapshot import FindingSnapshot
-from tritonparse.report import words
 from tritonparse.report.comparison.gate import REGRESSION, Gate
 from tritonparse.report.comparison.outcome import Comparison, PairOutcome
 from tritonparse.report.summary import escape_markdown, markdown_table
+from tritonparse.terminal import one_line
 from tritonparse.trace.frames import short_path
 
 # Few enough that the file stays far below GitHub's limit even if every cell is full of escapes.
@@ -26,7 +27,7 @@ def write_markdown_parts(comparison: Comparison | None, gate: Gate | None) -> li
         )
     if comparison:
         parts += [
-            f"## Against {escape_markdown(comparison.baseline or 'the baseline')}",
+            f"## Against the baseline, {escape_markdown(comparison.baseline)}",
             f"{comparison.headline}.",
         ]
         parts += _list_worse(comparison)
@@ -40,13 +41,13 @@ def write_markdown_parts(comparison: Comparison | None, gate: Gate | None) -> li
 def write_digest_lines(comparison: Comparison | None, gate: Gate | None) -> list[str]:
     lines = []
     if comparison:
-        lines.append(f"Against {comparison.baseline or 'the baseline'}: {comparison.headline}.")
+        lines.append(f"Against the baseline, {comparison.baseline}: {comparison.headline}.")
         if not gate or REGRESSION not in gate.conditions:
             lines += _terminal_rows(comparison.regressions)
     lines += list_notices(comparison, gate)
     if gate:
         lines += [gate_verdict(gate), *_terminal_rows(gate.tripped)]
-    return [words.one_line(line) for line in lines]
+    return [one_line(line) for line in lines]
 
 
 def gate_verdict(gate: Gate) -> str:

@@ -2,8 +2,8 @@
 
 from markupsafe import Markup
 
+from tritonparse import words
 from tritonparse.analysis.loops import Loop, LoopStep
-from tritonparse.report import words
 from tritonparse.report.pictures.svg import Canvas
 
 _LABEL, _CELL, _ROW, _HEAD = 190, 50, 22, 20

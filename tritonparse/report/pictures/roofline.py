@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
+from tritonparse import words
 from tritonparse.analysis.speed import Speed
-from tritonparse.report import words
 from tritonparse.report.pictures.svg import Canvas
 
 _LEFT, _TOP = 52, 14

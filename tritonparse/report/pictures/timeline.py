@@ -6,7 +6,7 @@ from datetime import datetime
 
 from markupsafe import Markup
 
-from tritonparse.report import words
+from tritonparse import words
 from tritonparse.report.pictures.svg import Canvas
 from tritonparse.trace.model import Trace
 

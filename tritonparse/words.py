@@ -1,0 +1,60 @@
+"""Numbers and phrases as findings, pages and the terminal spell them."""
+
+from collections.abc import Iterable
+
+
+def count(number: int, singular: str, plural: str | None = None) -> str:
+    return f"{number:,} {singular if number == 1 else plural or singular + 's'}"
+
+
+def figure(value: float) -> str:
+    """Three significant digits, and never an exponent for everyday sizes."""
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def size(byte_count: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if byte_count < 1024:
+            return f"{figure(byte_count)} {unit}"
+        byte_count /= 1024
+    return f"{figure(byte_count)} TiB"
+
+
+def metric(value: float, unit: str) -> str:
+    for prefix in ("", "k", "M", "G", "T"):
+        if value < 999.5:
+            return f"{figure(value)} {prefix}{unit}"
+        value /= 1000
+    return f"{figure(value)} P{unit}"
+
+
+def duration(seconds: float) -> str:
+    if seconds >= 120:
+        return f"{figure(seconds / 60)} min"
+    for unit in ("s", "ms", "µs"):
+        if seconds >= 0.9995:
+            return f"{figure(seconds)} {unit}"
+        seconds *= 1000
+    return f"{seconds:.0f} ns" if seconds >= 1 or not seconds else "<1 ns"
+
+
+def percent(fraction: float) -> str:
+    return f"{fraction:.1%}" if 0 < abs(fraction) < 0.1 else f"{fraction:.0%}"
+
+
+def series(items: Iterable[str], limit: int = 4) -> str:
+    """`a, b and c`, or `a, b, c, d and 9 more`."""
+    names = list(items)
+    if len(names) > limit + 1:
+        names[limit:] = [f"{len(names) - limit} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def by(shape: Iterable[int]) -> str:
+    return "×".join(map(str, shape))
+
+
+def shorten(text: str, length: int) -> str:
+    """Both ends, since an Inductor name ends in the number that tells it apart."""
+    tail = length // 3
+    return text if len(text) <= length else f"{text[: length - tail - 1]}…{text[-tail:]}"
