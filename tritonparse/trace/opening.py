@@ -19,6 +19,7 @@ from tritonparse.trace.selection import (
     select_kernels,
     select_rank,
 )
+from tritonparse.words import count
 from tritonparse.workers import Workers
 
 _GAPS_NAMED = 20
@@ -86,19 +87,15 @@ def _describe_gaps(kernels: list[Kernel]) -> list[str]:
     for kernel in kernels:
         if (log := kernel.unattributed).shapes:
             gaps.append(
-                f"{log.shapes[0].first}: {_launches(log.tally.total)} of {kernel.name} without a hash; "
-                "counted, but the variant is not known"
+                f"{log.shapes[0].first}: {count(log.tally.total, 'launch', 'launches')} of {kernel.name} "
+                "without a hash; counted, but the variant is not known"
             )
         gaps += [
-            f"{variant.log.shapes[0].first}: {_launches(variant.log.tally.total)} of {kernel.name} "
-            f"({variant.hash[:8]}) without a compilation in the trace; counted, but there is no IR to show"
+            f"{variant.log.shapes[0].first}: {count(variant.log.tally.total, 'launch', 'launches')} of "
+            f"{kernel.name} ({variant.hash[:8]}) without a compilation; counted, but there is no IR to show"
             for variant in kernel.variants
             if variant.place is None
         ]
     if len(gaps) > _GAPS_NAMED:
         gaps[_GAPS_NAMED:] = [f"{len(gaps) - _GAPS_NAMED} more kernels or variants were launched but lack IR"]
     return gaps
-
-
-def _launches(count: int) -> str:
-    return "1 launch" if count == 1 else f"{count:,} launches"
