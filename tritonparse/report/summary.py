@@ -21,7 +21,7 @@ _SPECIAL = re.compile(r"[\\`*\[\]<>|&~${}@#!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(
 
 def escape_markdown(text: str) -> str:
     text = words.shorten(one_line(text), _TEXT_LENGTH)
-    return _SPECIAL.sub(lambda match: f"&#{ord(match[0])};", text)
+    return _SPECIAL.sub(lambda match: "\\_" if match[0] == "_" else f"&#{ord(match[0])};", text)
 
 
 def write_markdown(

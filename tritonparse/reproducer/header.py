@@ -27,7 +27,7 @@ def exact_and_invented(tensors: Tensors, from_ir: bool) -> tuple[tuple[str, ...]
     contents = tensors.describe()
     exact = ["the TTIR" if from_ir else "the source", "the options, grid and scalars"]
     if contents:
-        exact.append("each tensor's type, shape, strides, alignment and shared memory")
+        exact.append("each tensor's type, shape, strides, alignment and aliasing")
     if RECORDED in contents:
         exact.append(f"the contents of {listed(contents.pop(RECORDED))}")
     return tuple(exact), tuple(f"the contents of {listed(names)} ({how})" for how, names in contents.items())
