@@ -2,6 +2,7 @@ import gzip
 import io
 import json
 import lzma
+import os
 
 import pytest
 import zstandard
@@ -103,6 +104,10 @@ def test_output_named_gz_is_gzip_and_only_a_diff_is_replaced(trace):
     for other in (packed, trace, notes):
         kept = other.read_bytes()
         assert (diff(packed, "-o", other).exit_code, other.read_bytes()) == (1, kept)
+
+
+def test_the_events_can_be_thrown_away(trace):
+    assert (diff(trace, "-o", os.devnull).exit_code, list(trace.parent.iterdir())) == (0, [trace])
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,9 @@
 import pytest
+from msgspec.structs import replace
 
 from tests.diff.runs import OTHER_BODY, found, kernel, regressions, variant
 from tritonparse.diff.figures import Threshold
+from tritonparse.diff.snapshot import Details, Shape
 
 SPILL, GRID = found("register-spill"), found("small-grid")
 
@@ -38,6 +40,13 @@ def test_what_counts_as_worse(before, after, expected):
     assert (
         regressions([kernel("k", variant("a", **before))], [kernel("k", variant("b", **after))]) == expected
     )
+
+
+@pytest.mark.parametrize("arguments", ["n=1", ""])
+def test_times_on_several_grids_never_trip_against_themselves(arguments):
+    shapes = [Shape(arguments=arguments, grid=(n,), launches=3, seconds=n * 1e-3) for n in (9, 1)]
+    run = [kernel("k", replace(variant("a"), details=Details(shapes=tuple(shapes))))]
+    assert regressions(run, run, gpu_seconds=Threshold(0)) == []
 
 
 def test_thresholds_replace_the_defaults():

@@ -82,6 +82,14 @@ def test_a_blob_that_is_no_tensor_is_never_run(compare, save, tmp_path):
     assert not (tmp_path / "made").exists()
 
 
+def test_a_parsed_trace_finds_its_blobs_where_they_were_saved(save, tmp_path):
+    def status(**more):
+        launches = (RecordedLaunch({"x": save([x]) | more}, tmp_path / "parsed") for x in (1.0, 2.0))
+        return compare_tensors(*launches, Tolerance(0, 0))["status"]
+
+    assert (status(), status(blob_path=f"{tmp_path}/saved_tensors/ab/ab.bin")) == ("skipped", "divergent")
+
+
 def test_statistics_stand_in_and_say_so(compare):
     statistics = {"min": "-inf", "max": 2.0, "mean": "nan", "std": 1.0}
     whole, _ = compare(described(**statistics), described(**statistics))

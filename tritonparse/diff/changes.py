@@ -32,7 +32,7 @@ class VariantChange:
     @property
     def causes(self) -> list[str]:
         settings = [f"{d.name} {d.before} → {d.after}" for d in self.settings]
-        return settings + ["source edited"] * self.source_changed
+        return settings + ["source changed"] * self.source_changed
 
 
 def compare_variants(pair: Pair) -> VariantChange:
@@ -41,7 +41,7 @@ def compare_variants(pair: Pair) -> VariantChange:
     old, new = (variant.findings or variant.details.dormant for variant in (before, after))
     gained, lost = _surplus(new, old), _surplus(old, new)
     unknown = [f for f in gained if not _checked(before, f)] + [f for f in lost if not _checked(after, f)]
-    shapes = [{(shape.arguments, shape.grid) for shape in v.details.shapes} for v in (before, after)]
+    shapes = [{(s.arguments, s.grid) for s in v.details.shapes if s.arguments} for v in (before, after)]
     return VariantChange(
         settings=compare(before.traits, after.traits),
         source_changed=_source_changed(pair),

@@ -134,7 +134,7 @@ class KernelSnapshot(Record, frozen=True):
 
 class Snapshot(Record, frozen=True):
     kernels: tuple[KernelSnapshot, ...]
-    title: str = ""
+    title: str = "untitled"
 
 
 def _read_trait(kind: Kind, text: str) -> Trait:

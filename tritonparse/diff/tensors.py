@@ -5,6 +5,7 @@ import hashlib
 import importlib.util
 import io
 import math
+import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -137,17 +138,24 @@ def _compare_statistics(a: Json, b: Json, tolerance: Tolerance) -> Json | None:
     return {"status": status, "metrics": metrics | tolerance._asdict() | {"comparison_mode": "stats"}}
 
 
-def _load(tensor: Json, folder: Path) -> Any:
-    """By its hash and from the trace's own folder, with a loader that admits only tensors."""
-    import torch
+def _find_blob(tensor: Json, digest: str, folder: Path) -> Path:
+    """Beside the trace or, as for a parsed one, where it was saved. Only a file named by the hash will do."""
+    saved_in, marker, _ = str(tensor.get("blob_path")).rpartition("/saved_tensors/")
+    for root in (folder, Path(saved_in)) if marker else (folder,):
+        for ending in (".bin", ".bin.gz"):
+            if os.path.isfile(path := root / "saved_tensors" / digest[:2] / f"{digest}{ending}"):
+                return path
+    raise FileNotFoundError(digest)
 
+
+def _load(tensor: Json, folder: Path) -> Any:
+    """With a loader that admits only tensors."""
     digest = str(tensor["tensor_hash"])
     if not _HASH.fullmatch(digest):
         raise TraceError("the trace names a blob by something that is no hash")
-    path = folder / "saved_tensors" / digest[:2] / f"{digest}.bin"
-    path = path if path.is_file() else path.with_suffix(".bin.gz")
-    if not path.is_file():
-        raise FileNotFoundError(path)
+    path = _find_blob(tensor, digest, folder)
+    import torch
+
     try:
         data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
         if hashlib.blake2b(data).hexdigest() != digest:

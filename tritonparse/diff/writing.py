@@ -1,5 +1,6 @@
 """Writing a diff event: to a file of its own after its compilations, or onto the end of the trace."""
 
+import contextlib
 import gzip
 import os
 import re
@@ -41,7 +42,7 @@ def check_output(path: Path, sources: Iterable[str]) -> None:
     """Only an earlier diff is ever replaced."""
     if path.is_dir():
         raise OutputError(f"{path} is a folder; --output needs a file")
-    if not path.exists():
+    if not path.exists() or _is_stream(path):
         return
     if any(os.path.exists(source) and path.samefile(source) for source in sources):
         raise OutputError(f"{path} is an input; use --in-place to add the diff to it")
@@ -52,7 +53,11 @@ def check_output(path: Path, sources: Iterable[str]) -> None:
 def write_diff(path: Path, variants: Iterable[Variant], event: Json) -> None:
     pack = _PACKERS[{".gz": "gzip", ".zst": "zstd"}.get(path.suffix)]
     places = {variant.hash: variant.place for variant in variants if variant.place}
-    with staged_folder(path.parent, [path.name]) as folder, (folder / path.name).open("wb") as file:
+    with contextlib.ExitStack() as stack:
+        folder = (
+            path.parent if _is_stream(path) else stack.enter_context(staged_folder(path.parent, [path.name]))
+        )
+        file = stack.enter_context((folder / path.name).open("wb"))
         for place in places.values():
             file.write(pack(place.read().strip() + b"\n"))
         file.write(pack(_line(event)))
@@ -74,6 +79,11 @@ def append_diff(path: Path, event: Json) -> None:
         if path.stat().st_size > size:
             os.truncate(path, size)
         raise
+
+
+def _is_stream(path: Path) -> bool:
+    """Such as /dev/null, or a pipe."""
+    return path.is_char_device() or path.is_fifo()
 
 
 def _line(event: Json) -> bytes:

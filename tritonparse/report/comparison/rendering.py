@@ -78,7 +78,7 @@ def _plan_pages(
     site: Site, baseline: Baseline, changes: dict[Pair, VariantChange], regressions: list[Regression]
 ) -> list[PageTask]:
     """A candidate that nobody uses gets only a share of the allowance."""
-    label = baseline.snapshot.title or "the baseline"
+    label = baseline.snapshot.title
     sides = {
         pair: (
             Operand(pair.before.kernel.name, pair.before.variant, baseline.root, label),

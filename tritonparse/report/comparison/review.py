@@ -106,7 +106,7 @@ def begin_review(
     if request.baseline is None:
         yield None
         return
-    with tempfile.TemporaryDirectory(prefix="tritonparse-") as scratch:
+    with tempfile.TemporaryDirectory(prefix=".tritonparse-", dir=workers.shared_folder) as scratch:
         yield open_baseline(request.baseline, Path(scratch), selection, workers)
 
 
