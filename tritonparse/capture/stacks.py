@@ -20,11 +20,13 @@ _RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENE
 class _Path:
     """A call, and through `caller` all that led to it."""
 
-    __slots__ = ("caller", "code", "frame_text", "keeps_callers", "stack_text")
+    __slots__ = ("caller", "code", "frame_text", "keeps_callers", "latest_callee", "offset", "stack_text")
 
     def __init__(self, caller: "_Path | None" = None, frame: FrameType | None = None) -> None:
         self.caller = caller
         self.code = frame and frame.f_code  # alive, so that its id stays its own
+        self.offset = frame and frame.f_lasti
+        self.latest_callee: _Path | None = None  # most calls repeat the last, which spares a look-up
         self.frame_text = _encode_frame(frame) if frame else b""
         self.keeps_callers = frame is not None and not frame.f_code.co_flags & _RESUMABLE
         self.stack_text = b""
@@ -55,10 +57,11 @@ def current_stack(skip: int = 1) -> bytes:
             path = _ROOT
             break
         unmarked.append(frame)
-    while unmarked:
-        frame, caller = unmarked.pop(), path
-        key = (caller, id(frame.f_code), frame.f_lasti)
-        path = _paths.get(key) or remember(_paths, key, _Path(caller, frame))
+    for frame in reversed(unmarked):
+        caller, path = path, path.latest_callee
+        if path is None or path.offset != frame.f_lasti or path.code is not frame.f_code:
+            key = (caller, id(frame.f_code), frame.f_lasti)
+            path = caller.latest_callee = _paths.get(key) or remember(_paths, key, _Path(caller, frame))
         if path.keeps_callers and frame.f_trace is None:  # a debugger's function stays where it is
             frame.f_trace = caller
     return path.stack_text or path.encode()
