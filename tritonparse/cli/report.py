@@ -70,6 +70,15 @@ _OPTIONS = [
         callback=read_size,
         help="Put up to this much of the recorded tensors into reproducers.",
     ),
+    click.option("--zip", metavar="FILE", help="Also write the report as a zip that mail filters accept."),
+    click.option("--single-file", metavar="FILE", help="Also write the report as one HTML file."),
+    click.option(
+        "--max-size",
+        metavar="SIZE",
+        callback=read_size,
+        help="Leave out detail until the zip or single file, or else the folder, fits, as in 10MB.",
+    ),
+    click.option("--redact", is_flag=True, help="Remove user and host names, paths and tensor data."),
 ]
 
 
@@ -82,9 +91,13 @@ def report_options(function: Command) -> Command:
 def check_comparison(options: dict[str, Any]) -> None:
     from tritonparse.report.comparison.policy import OptionError
     from tritonparse.report.comparison.review import check_request
+    from tritonparse.report.sharing.delivery import plan_delivery
+    from tritonparse.report.sharing.redaction.screen import check_redaction
 
     try:
         check_request(options["baseline"], options["fail_on"], options["sarif"], options["compare"])
+        plan_delivery(options["out"], options["zip"], options["single_file"], options["max_size"])
+        check_redaction(options["redact"], options["blobs"])
     except OptionError as error:
         raise click.UsageError(str(error)) from error
 

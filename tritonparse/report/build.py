@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +15,9 @@ from tritonparse.analysis.procedure_checks.definitions import load_procedures
 from tritonparse.cluster import cluster_workers
 from tritonparse.diff.regressions import Regression
 from tritonparse.report.attention import rank_concerns
-from tritonparse.report.companions import read_companions
 from tritonparse.report.comparison.baseline import Selection
 from tritonparse.report.comparison.review import Review, begin_review, check_request, review_run, write_sarif
-from tritonparse.report.destination import check_destination, staged_report, write_text
+from tritonparse.report.destination import check_destination, write_text
 from tritonparse.report.entries import KernelEntry
 from tritonparse.report.facts_file import describe_report, to_json
 from tritonparse.report.index_page import render_index
@@ -26,6 +25,8 @@ from tritonparse.report.kernel_page import render_kernel
 from tritonparse.report.notes import Notes, read_notes
 from tritonparse.report.overview import first_traced, survey
 from tritonparse.report.second_pass import write_kernels
+from tritonparse.report.sharing.delivery import plan_delivery
+from tritonparse.report.sharing.redaction.screen import check_redaction, open_screen
 from tritonparse.report.site import Site
 from tritonparse.report.stylesheet import build_stylesheet
 from tritonparse.report.summary import write_digest, write_markdown
@@ -72,6 +73,10 @@ def build_report(
     fail_on: str | Iterable[str] | None = None,
     sarif: PathLike | None = None,
     compare: str | Iterable[str] | None = None,
+    zip: PathLike | None = None,
+    single_file: PathLike | None = None,
+    max_size: int | None = None,
+    redact: bool = False,
     scheduler: str | None = None,
     executor: Executor | None = None,
     progress: bool = True,
@@ -86,6 +91,8 @@ def build_report(
     out = Path(out)
     check_destination(out, overwrite)
     request = check_request(baseline, fail_on, sarif, compare)
+    delivery = plan_delivery(out, zip, single_file, max_size)
+    check_redaction(redact, blobs)
     notes_file = read_notes(notes) if notes else None
     if assemble:
         require_ptxas()
@@ -94,21 +101,26 @@ def build_report(
         cluster_workers(scheduler, out, progress=progress)
         if scheduler
         else Workers(jobs, executor=executor, progress=progress) as workers,
-        open_trace(given, rank=rank, kernel_allowlist=kernel_allowlist, workers=workers) as trace,
+        open_screen(given, redact, workers.shared_folder) as screen,
+        open_trace(screen.sources, rank=rank, kernel_allowlist=kernel_allowlist, workers=workers) as trace,
         begin_review(request, trace, Selection(rank, kernel_allowlist, options), workers) as earlier,
     ):
-        reasons, timing = read_companions(trace, torch_trace_dir, profile)
+        reasons, timing = screen.read_companions(trace, torch_trace_dir, profile)
+        baseline_run, title = screen.baseline(earlier), screen.title(title or _default_title(given))
         # The workers again, so that after a failure they stop before their folder is removed.
-        with staged_report(out) as folder, workers:
-            site = Site(
-                folder, title or _default_title(given), trace, options, reasons, timing, blobs, notes_file
-            )
+        with delivery.staged() as folder, workers:
+            site = Site(folder, title, trace, options, reasons, timing, blobs, screen.notes(notes_file))
             kernels = list(write_kernels(site, out, workers))
             facts = describe_report(site.title, first_traced(trace), kernels)
-            review = review_run(request, earlier, site, kernels, facts, workers)
+            review = review_run(request, baseline_run, site, kernels, facts, workers)
             report = _write_front(site, kernels, facts, review, out / "index.html")
     write_sarif(request, review)
-    return report
+    return replace(
+        report,
+        warnings=[*report.warnings, *screen.warnings],
+        facts=delivery.facts or report.facts,
+        digest=[*report.digest, *delivery.digest],
+    )
 
 
 def _default_title(sources: list[Path]) -> str:

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tritonparse.errors import OutputError
@@ -40,7 +40,11 @@ def staged_report(out: Path) -> Iterator[Path]:
         yield folder
         if ".nojekyll" in ours or not os.path.lexists(out / ".nojekyll"):
             (folder / ".nojekyll").touch()
-        write_text(folder / MANIFEST, "\n".join([_HEADER, *list_files(folder), ""]))
+        write_text(folder / MANIFEST, manifest_text(list_files(folder)))
+
+
+def manifest_text(names: Iterable[str]) -> str:
+    return "\n".join([_HEADER, *sorted(names), ""])
 
 
 def write_text(path: Path, text: str) -> None:

@@ -76,7 +76,10 @@ def open_baseline(source: Path, scratch: Path, selection: Selection, workers: Wo
     if kernels and not any(v.stages or v.compiled or v.findings for k in kernels for v in k.variants):
         raise TraceError(f"cannot use the baseline: {source} has launches, but no compilation")
     chosen = replace(baseline.snapshot, kernels=_select(kernels, selection))
-    return Baseline(chosen, baseline.root, [f"in the baseline, {warning}" for warning in baseline.warnings])
+    warnings = list(baseline.warnings)
+    if any(s.file is None for k in chosen.kernels for v in k.variants for s in v.stages.values()):
+        warnings.append("the text of some stages is missing, as after --max-size; their code is not compared")
+    return Baseline(chosen, baseline.root, [f"in the baseline, {warning}" for warning in warnings])
 
 
 def _select(kernels: tuple[KernelSnapshot, ...], selection: Selection) -> tuple[KernelSnapshot, ...]:

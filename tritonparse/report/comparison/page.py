@@ -80,8 +80,10 @@ def write_comparison(task: PageTask) -> PageResult:
     shared = shared_stages(before, after)
     unequal = [s for s in shared if not filecmp.cmp(str(before.file(s)), str(after.file(s)), shallow=False)]
     omitted = [stage for stage in unequal if stage not in task.stages]
+    # A report that was cut to size lists stages whose text it lacks.
+    at_hand = 0 < len(shared) == len(before.variant.stages.keys() & after.variant.stages.keys())
     if not unequal and not task.always:
-        return PageResult(None, [], bool(shared))
+        return PageResult(None, [], at_hand)
     compared = [stage for stage in unequal if stage in task.stages]
     maps = _read(before, compared), _read(after, compared)
     names = before.kernel, after.kernel
@@ -90,9 +92,7 @@ def write_comparison(task: PageTask) -> PageResult:
     exact = [_exact_section(stage, maps) for stage in compared if stage in task.exact]
     line_stages = {s: diff for s, diff in changed.items() if s in _LINE_STAGES} or changed
     lines = compare_python_lines((before.variant, after.variant), maps, line_stages)
-    result = PageResult(
-        task.page, [find_stage(stage).title for stage in changed], bool(shared) and not omitted
-    )
+    result = PageResult(task.page, [find_stage(stage).title for stage in changed], at_hand and not omitted)
     context = {
         "root": "../../",
         "title": task.title,
