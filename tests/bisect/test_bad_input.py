@@ -63,7 +63,8 @@ def test_wrong_ends(toy, first_bad, ends, message):
         ("--releases 1..2 --good a", "--releases and --good can't be used together"),
         ("--releases 1..2 --reproducer r", "missing --fail-on"),
         ("--releases 1..2 --reproducer r --test-script t", "can't be used together"),
-        ("--releases 1..2 --reproducer r --fail-on spills", "'spills' is none of"),
+        ("--releases 1..2 --reproducer r --fail-on spills", "does not know 'spills'"),
+        ("--releases 1..2 --reproducer r --fail-on regression", "has no baseline"),
         ("--releases 1..2 --reproducer r --fail-on error --chip toaster", "--chip"),
         ("--releases 1..2 --test-script t --fail-on error", "need --reproducer"),
         *[

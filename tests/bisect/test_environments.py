@@ -13,9 +13,10 @@ REAL_HOME = Path.home()
 # A build backend that needs no download. Like setuptools, it installs an editable project by a hook that
 # comes after the path.
 BACKEND = """\
-import os, zipfile
+import importlib.util, os, zipfile
 
 def build_editable(folder, *_, **__):
+    print("isolated:", importlib.util.find_spec("click") is None)
     hook = f"import sys; sys.path.append({{os.path.abspath({source!r})!r}})"
     with zipfile.ZipFile(f"{{folder}}/{name}-0-py3-none-any.whl", "w") as wheel:
         wheel.writestr("zzz_{name}.pth", hook)
@@ -47,6 +48,7 @@ def test_the_default_build_of_triton_leaves_the_current_environment_alone(home):
     )
     assert last_line(output) == f"First bad commit: {commits[1]}"
     assert "-m pip install -v -e .\n" in logs() and "AssertionError" in logs()
+    assert "isolated: True" in logs()
     assert set(Path(sys.prefix).glob("lib/*/site-packages/*triton*")) == packages
 
 
@@ -68,7 +70,7 @@ def test_torch_with_a_submodule_and_torchvision(home):
     ends = ["--good", good, "--bad", bad]
     output = run("bisect", "--target", "torch", "--torch-dir", root, "--test-script", "test.py", *ends)
     assert last_line(output) == f"First bad commit: {bad}"
-    assert "install -v --no-build-isolation -e .\n" in logs()
+    assert "install -v --no-build-isolation -e .\n" in logs() and "isolated: False" in logs()
 
 
 def test_the_pip_of_a_custom_build_installs_into_the_layer(toy):

@@ -39,6 +39,7 @@ def test_the_first_bad_wheel(wheels):
     installed = set(Path(sys.prefix).glob("lib/*/site-packages/triton*"))
     output = run("bisect", "--releases", "v1.2..2.0.0", "--test-script", "test.py")
     assert last_line(output) == "First bad release: 1.10.0"
+    assert "--good v1.9.1 --bad v1.10.0" in output
     assert read_state()["releases"] == VERSIONS[2:]
     assert set(Path(sys.prefix).glob("lib/*/site-packages/triton*")) == installed
 
@@ -77,7 +78,7 @@ def test_findings_judge_each_step(home):
     texts = ["STRIDE = 1024", "import os; os._exit(1)", "STRIDE = 1025"]
     commits = [commit(root, "Change the stride", {"settings.py": text}) for text in texts]
     (root / "repro.py").write_text(KERNEL)
-    judged = ["--reproducer", root / "repro.py", "--fail-on", "register-spill,narrow-access"]
+    judged = ["--reproducer", root / "repro.py", "--fail-on", "error,narrow-access"]
     output = run(
         "bisect", "--triton-dir", root, "--good", "@~2", "--bad", "@", "--build-command", ":", *judged
     )

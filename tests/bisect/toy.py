@@ -39,12 +39,7 @@ dev-install-llvm:
 \tbash scripts/build-llvm-project.sh
 \tLLVM_SYSPATH="$$LLVM_BUILD_PATH" $(MAKE) dev-install
 """
-_CHECK = """\
-import subprocess, sys
-numbers = dict(zip(["triton", "llvm"], map(int, subprocess.check_output(["build/triton"]).split())))
-print(numbers)
-sys.exit(numbers[{project!r}] >= {first_bad})
-"""
+_CHECK = 'set -- $(build/triton); triton=$1 llvm=$2; test "${project}" -lt {first_bad}\n'
 
 
 def git(folder, *arguments):
@@ -102,7 +97,7 @@ class Toy:
     llvm: list
 
     def check(self, project, first_bad):
-        script = self.home / f"check {project}.py"
+        script = self.home / f"check {project}.sh"
         script.write_text(_CHECK.format(project=project, first_bad=first_bad))
         return script
 

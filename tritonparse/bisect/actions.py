@@ -75,7 +75,5 @@ def _run(state: BisectState, path: Path, tui: bool) -> None:
     with session.running():
         session.say(f"The steps and their logs: {page_path(session)}")
         Workflow(session, state).run()
-    if options := summary.next_command(state):
-        session.say(f"To find the LLVM commit, run again with: {options}")
     for line in summary.conclusion(state):
         session.say(line)

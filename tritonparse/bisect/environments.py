@@ -65,8 +65,10 @@ def _link_packages(base: Environment, packages: Path, python: Path) -> None:
     # --system-site-packages won't do: when `base` is a venv itself, it shows the system's packages instead.
     path = json.loads(output_of([base.python, "-c", _PRINT_PATH], base.variables).splitlines()[-1])
     sites = [folder for folder in path if folder.endswith(("site-packages", "dist-packages"))]
+    # The plain line lets pip's isolated builds hide the folder again; the other reads its .pth files.
+    lines = [f"{site}\nimport site; site.addsitedir({site!a})\n" for site in sites]
     # The name sorts last, so that the layer's own editable installs come first.
-    (packages / "zz-base.pth").write_text("".join(f"import site; site.addsitedir({s!a})\n" for s in sites))
+    (packages / "zz-base.pth").write_text("".join(lines))
     if not any(Path(site, "pip").is_dir() for site in sites):
         output_of([python, "-m", "ensurepip"], base.variables)
     for name in ("pip", "pip3"):  # or the `pip` on PATH would be that of `base`

@@ -11,6 +11,7 @@ from typing import Protocol
 
 import msgspec
 
+from tritonparse.analysis.finding import SEVERITIES, Severity
 from tritonparse.bisect.environments import Environment
 from tritonparse.bisect.errors import BisectError
 from tritonparse.bisect.runner import Command, Log
@@ -102,7 +103,7 @@ def read_test_arguments() -> list[str]:
 
 class _Finding(msgspec.Struct):
     rule: str
-    severity: str
+    severity: Severity
     message: str
 
 
@@ -118,6 +119,10 @@ class _Kernel(msgspec.Struct):
 
 class _Report(msgspec.Struct):
     kernels: list[_Kernel]
+
+
+def _severities_met(finding: _Finding) -> set[str]:
+    return set(SEVERITIES[SEVERITIES.index(finding.severity) :])
 
 
 def report_folder(log: Log) -> Path:
@@ -148,7 +153,7 @@ class FindingsJudge:
         variants = [(kernel.name, variant) for kernel in kernels for variant in kernel.variants]
         for name, variant in variants:
             for finding in variant.findings:
-                if finding.rule in self.fail_on or finding.severity in self.fail_on:
+                if finding.rule in self.fail_on or _severities_met(finding).intersection(self.fail_on):
                     return Outcome("bad", f"{finding.rule}: {name} {finding.message}")
         # No finding means nothing where the rule, or part of the script, did not run.
         if ended.status != 0:

@@ -154,9 +154,8 @@ class Workflow:
         self.session.enter("pair_test")
         verdicts = []
         for index, point in enumerate(points):
-            place = Place(index + 1, index + 1, len(points), len(points))
             subject = self.source.describe(point.commit).subject
-            verdicts.append(self.workshop.step(point, subject, builds.triton_pair, place))
+            verdicts.append(self.workshop.step(point, subject, builds.triton_pair, None))
             if verdicts[-1] == "good":
                 good = str(point.llvm)
             elif verdicts[-1] == "bad":

@@ -35,7 +35,7 @@ def absolute(_context: click.Context, _option: click.Parameter, value: str | Non
 
 
 def _seconds(name: str, default: float, what: str) -> Callable[[Command], Command]:
-    limits = click.FloatRange(0, 1e7, min_open=True)
+    limits = click.FloatRange(0, 10_000_000, min_open=True)
     text = f"Time limit of {what}.  [default: {default:.0f}]"
     return click.option(name, type=limits, default=default, metavar="SECONDS", help=text)
 
@@ -122,17 +122,17 @@ def changes_on_resuming(options: dict[str, Any]) -> dict[str, object]:
 
 
 def _split_rules(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> list[str]:
-    names = [name.strip() for value in values for name in value.split(",")]
-    if names:
-        from tritonparse.analysis.finding import SEVERITIES
-        from tritonparse.analysis.rules import VARIANT_RULES
+    if not values:
+        return []
+    from tritonparse.report.comparison.gate import REGRESSION, parse_conditions
 
-        known = [*sorted([*VARIANT_RULES, "recompilation"]), *SEVERITIES]
-        for name in set(names).difference(known):
-            raise click.BadParameter(f"{name!r} is none of {', '.join(known)}")
-        # A severity stands for the graver ones too.
-        names += [graver for at, name in enumerate(SEVERITIES) if name in names for graver in SEVERITIES[:at]]
-    return list(dict.fromkeys(names))
+    try:
+        conditions = parse_conditions(values, has_baseline=True)
+    except TritonParseError as error:
+        raise click.UsageError(str(error).replace(f" {REGRESSION},", "")) from None
+    if REGRESSION in conditions:
+        raise click.BadParameter("a search has no baseline; name the rule that regressed")
+    return list(conditions)
 
 
 def _check_chip(_context: click.Context, _option: click.Parameter, value: str) -> str:
@@ -159,7 +159,7 @@ def _check_chip(_context: click.Context, _option: click.Parameter, value: str) -
     multiple=True,
     metavar="RULE",
     callback=_split_rules,
-    help="The findings that make a reproducer bad: rules or a severity.",
+    help="The findings that make a reproducer bad: rules, warning or error.",
 )
 @click.option(
     "--chip",
