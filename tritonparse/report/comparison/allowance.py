@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tritonparse.report.comparison.page import Operand, shared_stages
 
 # Bytes of IR, on both sides together. Reading and comparing this much takes a fifth of a second.
-ALLOWANCE = 600_000
+ALLOWANCE = 480_000
 # What tells most for its size goes first.
 _PRIORITY = ("ttgir", "ttir", "sass", "amdgcn", "ptx")
 
