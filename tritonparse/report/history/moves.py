@@ -77,7 +77,7 @@ def _findings_that_came(old: KernelState | None, new: KernelState, after: Stored
         trend: Trend = "changed" if finding.severity == "note" else "worse"
         if old is None or rule not in old.findings:
             what = f"New {finding.severity}: {rule}"
-            if old is not None and rule in old.unchecked:
+            if old is not None and not old.was_checked_for(rule):
                 trend, what = "changed", f"{what}, which was not checked before"
         elif (earlier := old.findings[rule].severity) != finding.severity:
             graver = SEVERITIES.index(finding.severity) < SEVERITIES.index(earlier)
@@ -90,7 +90,7 @@ def _findings_that_came(old: KernelState | None, new: KernelState, after: Stored
 def _findings_that_went(old: KernelState, new: KernelState, before: StoredReport) -> Iterator[Move]:
     for rule, finding in old.findings.items():
         if rule not in new.findings:
-            known = rule not in new.unchecked
+            known = new.was_checked_for(rule)
             trend: Trend = "better" if known and finding.severity != "note" else "changed"
             what = f"Gone: {rule}" if known else f"No longer checked: {rule}"
             yield Move(old, before.link(finding.page), trend, what)

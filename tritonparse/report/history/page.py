@@ -100,7 +100,9 @@ def _kernel_row(key: str, reports: Sequence[StoredReport], figures: Sequence[Fig
 
 
 def _read(state: KernelState, figure: Figure) -> Reading | None:
-    return Reading(state.severities.total()) if figure is _FINDINGS else state.readings.get(figure.key)
+    if figure is _FINDINGS:
+        return Reading(state.severities.total()) if state.examined else None
+    return state.readings.get(figure.key)
 
 
 def _series(figure: Figure, readings: list[Reading | None]) -> Series:
