@@ -7,8 +7,7 @@ from tritonparse.report.comparison.page import Operand, shared_stages
 
 # Bytes of IR, on both sides together. Reading and comparing this much takes a fifth of a second.
 ALLOWANCE = 480_000
-# What tells most for its size goes first.
-_PRIORITY = ("ttgir", "ttir", "sass", "amdgcn", "ptx")
+_MOST_TELLING = "ttgir"
 
 
 class Share(NamedTuple):
@@ -22,15 +21,9 @@ def in_full(before: Operand, after: Operand) -> Share:
 
 
 def share_out(pairs: Sequence[tuple[Operand, Operand]]) -> list[Share]:
-    """Every pair gets one stage before any gets the next, the small ones first, and exact diffs come last."""
+    """TTGIR comes first, then the other stages, and last the exact diffs; among each, small before large."""
     wishes = sorted(
-        (
-            exact,
-            _PRIORITY.index(stage) if stage in _PRIORITY else len(_PRIORITY),
-            _size(pair, stage),
-            number,
-            stage,
-        )
+        (exact, stage != _MOST_TELLING, _size(pair, stage), number, stage)
         for number, pair in enumerate(pairs)
         for stage in shared_stages(*pair)
         for exact in (False, True)
