@@ -16,7 +16,7 @@ _KNOWN_STAGES = {"source", "ttir", "glir", "ttgir", "llir", "ptx", "sass", "amdg
 def kernel_folder(kernel: Kernel) -> str:
     """The digest keeps apart names that differ only in case, in punctuation or far to the right."""
     words = _UNSAFE.sub("-", kernel.name.lower()).strip("-")[:_NAME_LENGTH].rstrip("-") or "kernel"
-    identity = kernel.name if kernel.qualifier is None else f"{kernel.name}\n{kernel.qualifier}"
+    identity = kernel.name if kernel.qualifier is None else f"{kernel.name}\n{kernel.short_qualifier}"
     return f"kernels/{words}-{_digest(identity)[:8]}"
 
 

@@ -1,9 +1,11 @@
 """Which variants make one kernel."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from tritonparse.trace.launches import LaunchLog
 from tritonparse.trace.model import Kernel, Variant
+
+_MOST_PARTS = 16
 
 
 def group_into_kernels(
@@ -32,7 +34,17 @@ def _split_namesakes(name: str, variants: list[Variant], unattributed: LaunchLog
     kernels = [Kernel(name, home, members) for home, members in homes.items() if home is not None]
     if None in homes or unattributed:
         kernels.append(Kernel(name, "origin not recorded", homes[None], unattributed or LaunchLog()))
+    qualifiers = [kernel.qualifier or "" for kernel in kernels]
+    for kernel, ending in zip(kernels, _distinct_endings(qualifiers), strict=True):
+        kernel.short_qualifier = ending
     return kernels
+
+
+def _distinct_endings(paths: list[str]) -> list[str]:
+    """The fewest trailing parts of each path that no other path ends in."""
+    endings = [["/".join(path.rsplit("/", n)[-n:]) for n in range(1, _MOST_PARTS + 1)] for path in paths]
+    uses = Counter(ending for own in endings for ending in set(own))
+    return [next((e for e in own if uses[e] == 1), path) for path, own in zip(paths, endings, strict=True)]
 
 
 def _home(variant: Variant) -> str | None:

@@ -81,6 +81,7 @@ class Kernel:
     qualifier: str | None = None  # its file or Inductor frame, where several kernels share the name
     variants: list[Variant] = field(default_factory=list)  # in order of first appearance
     unattributed: LaunchLog = field(default_factory=LaunchLog, repr=False)  # launches without a hash
+    short_qualifier: str | None = field(default=None, repr=False)  # without the checkout's place
 
     @property
     def tally(self) -> Tally:
