@@ -61,3 +61,11 @@ def test_a_list_of_our_files_cannot_reach_outside(tmp_path):
     ) as folder:
         put(folder, {"a": "new"})
     assert contents(tmp_path) == {"elsewhere/more": "theirs", "out/a": "new", "precious": "theirs"}
+
+
+def test_a_run_that_is_under_way_is_not_taken_for_abandoned(tmp_path):
+    with staged_folder(tmp_path) as first:
+        put(first, {"a": "first"})
+        with staged_folder(tmp_path) as second:
+            put(second, {"b": "second"})
+    assert contents(tmp_path) == {"a": "first", "b": "second"}

@@ -4,14 +4,17 @@ import contextlib
 import os
 import shutil
 import signal
+import sys
 import tempfile
 import threading
 from collections.abc import Collection, Iterator
 from pathlib import Path, PurePosixPath
+from typing import IO
 
 from tritonparse.errors import OutputError
 
 _WORK_PREFIX = ".tritonparse-"
+_LOCK = "in-use"
 
 
 @contextlib.contextmanager
@@ -24,11 +27,14 @@ def staged_folder(out: Path, ours: Collection[str] = ()) -> Iterator[Path]:
     if out.exists() and not out.is_dir():
         raise OutputError(f"{out} is a file; the output needs a folder")
     created = [folder for folder in (out, *out.parents) if not folder.exists()]
-    work = None
+    work, lock = None, None
     try:
         out.mkdir(parents=True, exist_ok=True)
+        _remove_abandoned(out)
         # Inside `out`, so that renames never cross a file system, also when `out` is a mount point.
         work = Path(tempfile.mkdtemp(prefix=_WORK_PREFIX, dir=out)).absolute()
+        lock = (work / _LOCK).open("wb")
+        _take(lock)
         (work / "new").mkdir()
         yield work / "new"
         with _interrupts_deferred():
@@ -36,11 +42,24 @@ def staged_folder(out: Path, ours: Collection[str] = ()) -> Iterator[Path]:
     except OSError as error:
         raise OutputError(f"cannot write {out}: {error.strerror or error}") from error
     finally:
+        if lock is not None:
+            lock.close()
         if work is not None:
             shutil.rmtree(work, ignore_errors=True)
         for folder in created:
             with contextlib.suppress(OSError):
                 folder.rmdir()
+
+
+def check_writable(out: Path) -> None:
+    """Raise `OutputError` if the folder `out` can be seen, before any work, to take no files."""
+    nearest = next(folder for folder in (out, *out.absolute().parents) if os.path.lexists(folder))
+    if nearest.is_symlink() and not os.path.exists(nearest):
+        raise OutputError(f"cannot write {out}: {nearest} is a broken link")
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise OutputError(f"cannot write {out}: {error.strerror or error}") from error
 
 
 def is_empty(folder: Path) -> bool:
@@ -55,6 +74,27 @@ def list_files(folder: Path) -> list[str]:
         for parent, _, names in os.walk(folder)
         for name in names
     )
+
+
+def _take(lock: IO[bytes]) -> bool:
+    """False if another process has it, or the file system has no locks."""
+    if sys.platform == "win32":
+        return False
+    import fcntl
+
+    with contextlib.suppress(OSError):
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return True
+    return False
+
+
+def _remove_abandoned(out: Path) -> None:
+    """What a run that was killed had written so far. It would be published with the next one's output."""
+    for work in out.glob(f"{_WORK_PREFIX}*"):
+        with contextlib.suppress(OSError), (work / _LOCK).open("r+b") as lock:
+            # With `old`, it died in the swap, and that folder has a part of the earlier output.
+            if os.path.isdir(work / "new") and not os.path.exists(work / "old") and _take(lock):
+                shutil.rmtree(work)
 
 
 def _lies_inside(out: Path, name: str) -> bool:

@@ -31,7 +31,7 @@ class Workers:
     """Runs tasks on `executor` if one is given, else on a pool of its own that starts when first needed."""
 
     def __init__(self, jobs: int | None = None, *, executor: Executor | None = None, progress: bool = False):
-        self.jobs = jobs or default_jobs()
+        self.jobs = jobs if jobs and jobs > 0 else default_jobs()
         self.shared_folder: Path | None = None  # for temporary files, where workers are on other machines
         self._executor = executor
         self._owns_executor = executor is None
@@ -93,6 +93,15 @@ def _is_our_command() -> bool:
 
 def _prepare_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to act on
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a fork has the parent's handler
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
     # A task makes millions of small objects and few cycles, and the parent's are best left untouched.
     gc.freeze()
     gc.set_threshold(50_000)
+
+
+def _exit_with_parent() -> None:
+    """Else the workers of a parent that was killed wait for ever, and hold its pipes open."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

@@ -160,6 +160,9 @@ def test_a_program_without_kernels(start, tmp_path, program, expected):
         (["--interpret", "-o", "report", "program.py"], 2, "--interpret needs --target"),
         (["-o", "report", "python", "program.py"], 1, "without `python`"),
         (["-o", ".", "program.py"], 1, "--overwrite"),
+        (["-o", "program.py/report", "program.py"], 1, "cannot write program.py/report: Not a directory"),
+        (["--notes", "gone.md", "-o", "report", "program.py"], 1, "gone.md: cannot read the notes"),
+        (["--procedure-checks", "program.py", "-o", "report", "program.py"], 1, "not valid JSON"),
     ],
 )
 def test_mistakes_are_found_before_the_program_runs(tmp_path, monkeypatch, arguments, status, message):

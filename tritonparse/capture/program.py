@@ -88,7 +88,7 @@ def trace_program(
 def make_trace_folder(trace_dir: Path | None, tell: Callable[[str], object]) -> Path:
     if trace_dir is None:
         return Path(tempfile.mkdtemp(prefix="tritonparse-trace-"))
-    folder = trace_dir.absolute()
+    folder = Path(os.path.expanduser(trace_dir)).absolute()
     try:
         if has_trace(folder):
             folder = next(new for n in itertools.count(2) if not (new := folder / f"run-{n}").exists())

@@ -1,6 +1,13 @@
 """The command line. Each command is a module here with a `command`: arguments in, calls out."""
 
+import contextlib
 import importlib
+import io
+import re
+import signal
+import sys
+import threading
+from collections.abc import Iterator
 from typing import Any
 
 import click
@@ -20,6 +27,34 @@ COMMANDS = {
     "bisect": "Find the commit or release that made a kernel worse.",
     "compat-build": "Find which Triton commits build with which LLVM.",
 }
+_PATH = re.compile(r"\[?(?:DIR|FILE|INPUT|SCRIPT|SOURCE)\b")
+
+
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM, with which a scheduler or CI cancels a job. It cleans up as Ctrl-C does."""
+
+
+@contextlib.contextmanager
+def _termination_raised() -> Iterator[None]:
+    def terminate(_number: int, _frame: object) -> None:
+        raise _Terminated
+
+    is_main_thread = threading.current_thread() is threading.main_thread()
+    if not is_main_thread or signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, terminate)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+def _print_any_text() -> None:
+    """A name that the terminal's encoding lacks must not fail a command that has done its work."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        is_lossless = sys.stdout.errors == "surrogateescape" and sys.stdout.encoding == "utf-8"
+        sys.stdout.reconfigure(errors=sys.stdout.errors if is_lossless else "backslashreplace")
 
 
 class _Commands(click.Group):
@@ -30,6 +65,9 @@ class _Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         command: click.Command = importlib.import_module(f"{__name__}.{cmd_name.replace('-', '_')}").command
+        for parameter in command.params:
+            if parameter.type is click.STRING and _PATH.match(parameter.metavar or ""):
+                parameter.type = click.Path(readable=False)  # checks nothing, but a shell completes it
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -37,8 +75,13 @@ class _Commands(click.Group):
             formatter.write_dl(list(COMMANDS.items()))
 
     def invoke(self, ctx: click.Context) -> Any:
+        _print_any_text()
         try:
-            return super().invoke(ctx)
+            with _termination_raised():
+                return super().invoke(ctx)
+        except _Terminated:
+            click.echo("Terminated.", err=True)
+            raise click.exceptions.Exit(128 + signal.SIGTERM) from None
         except TritonParseError as error:
             raise click.ClickException(str(error)) from error
         except BrokenPipeError:

@@ -9,7 +9,7 @@ Examples:
 
 
 @click.command(epilog=_EXAMPLES)
-@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True, type=click.Path(readable=False))
+@click.argument("sources", metavar="SOURCE...", nargs=-1, type=click.Path(readable=False))
 @click.option(
     "--kernel", metavar="NAME", help="List this kernel's launches, with the ids that reproduce takes."
 )
@@ -25,4 +25,8 @@ def command(sources: tuple[str, ...], kernel: str | None, args_list: str | None,
     """List the kernels and launches in a raw or parsed trace."""
     from tritonparse.info.cli import info_command
 
+    if not sources and args_list and "=" not in args_list:  # the bare flag stood before the source
+        sources, args_list = (args_list,), ""
+    if not sources:
+        raise click.UsageError("Missing argument 'SOURCE...'.")
     info_command(sources, kernel, args_list=args_list == "" or args_list, as_json=as_json)

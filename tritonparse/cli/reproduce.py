@@ -8,7 +8,7 @@ from tritonparse.ai import LLM_PROVIDERS
 
 
 @click.command()
-@click.argument("input_path", metavar="TRACE", type=click.Path(path_type=Path))
+@click.argument("input_path", metavar="TRACE", type=click.Path())
 @click.option("--kernel", metavar="NAME", help="Choose a launch of this kernel.")
 @click.option("--launch-id", type=int, metavar="N", help="Which launch of --kernel, from 0.  [default: 0]")
 @click.option("--line", type=int, metavar="N", help="Choose the launch that is event N of the trace, from 0.")
@@ -53,7 +53,7 @@ from tritonparse.ai import LLM_PROVIDERS
 @click.option("--ai-model", metavar="NAME", help="For --ai.")
 @click.option("--use-fbcode", is_flag=True, hidden=True)
 def command(
-    input_path: Path,
+    input_path: str,
     kernel: str | None,
     launch_id: int | None,
     line: int | None,

@@ -26,6 +26,12 @@ def _split_targets(_context: click.Context, _option: click.Parameter, values: tu
         raise click.BadParameter(str(error)) from None
 
 
+def _complete_target(_context: click.Context, _option: click.Parameter, start: str) -> list[str]:
+    from tritonparse.capture.offline.targets import CHIPS
+
+    return [target for target in CHIPS if target.startswith(start)]
+
+
 @click.command(epilog=_EXAMPLES, context_settings={"allow_interspersed_args": False})
 @click.option(
     "--target",
@@ -33,6 +39,7 @@ def _split_targets(_context: click.Context, _option: click.Parameter, values: tu
     multiple=True,
     metavar="CHIP",
     callback=_split_targets,
+    shell_complete=_complete_target,
     help="Compile for this chip without a GPU, as in cuda:90 or hip:gfx942. Can be repeated.",
 )
 @click.option("--interpret", is_flag=True, help="With --target: compute the kernels' outputs on the CPU.")
@@ -40,7 +47,7 @@ def _split_targets(_context: click.Context, _option: click.Parameter, values: tu
 @click.option("--trace-dir", metavar="DIR", type=click.Path(path_type=Path), help="Keep the trace here.")
 @report_options
 @click.option("-m", "is_module", is_flag=True, help="SCRIPT names a module, as with python -m.")
-@click.argument("script")
+@click.argument("script", metavar="SCRIPT")
 @click.argument("arguments", metavar="[ARG]...", nargs=-1, type=click.UNPROCESSED)
 def command(
     targets: list[str],
@@ -58,6 +65,7 @@ def command(
     """
     from tritonparse.capture.program import Program, trace_program
     from tritonparse.report import check_destination
+    from tritonparse.report.build import read_extras
 
     if interpret and not targets:
         raise click.UsageError("--interpret needs --target")
@@ -71,6 +79,7 @@ def command(
         )
         raise click.ClickException(f"{script}: no such file{hint}")
     check_comparison(options)
+    read_extras(options["notes"], options["assemble"], options["procedure_checks"])
     check_destination(options["out"], options["overwrite"])
     # The folder was fit to use. Whatever the program or its trace adds to it meanwhile just stays.
     options |= {"overwrite": True, "title": options["title"] or Path(script).name}

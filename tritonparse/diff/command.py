@@ -1,6 +1,7 @@
 """What `tritonparse diff` does."""
 
 import contextlib
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,6 +50,7 @@ def list_compilations(sources: list[str], kernel: str | None) -> None:
 def run_diff(sources: list[str], options: DiffOptions) -> None:
     """If a model was asked and gave no answer, the diff is still written before `AIError` is raised."""
     path = Path(sources[0]) if options.in_place else options.output or writing.default_output(sources[0])
+    path = Path(os.path.expanduser(path))
     with contextlib.ExitStack() as stack:
         workers = stack.enter_context(Workers(progress=not options.quiet))
         sides = _open(sources, options.kernel, stack, workers)

@@ -22,7 +22,7 @@ from tritonparse.report.entries import KernelEntry
 from tritonparse.report.facts_file import describe_report, to_json
 from tritonparse.report.index_page import render_index
 from tritonparse.report.kernel_page import render_kernel
-from tritonparse.report.notes import Notes, read_notes
+from tritonparse.report.notes import Notes, NotesFile, read_notes
 from tritonparse.report.overview import first_traced, survey
 from tritonparse.report.second_pass import write_kernels
 from tritonparse.report.sharing.delivery import plan_delivery
@@ -30,7 +30,7 @@ from tritonparse.report.sharing.redaction.screen import check_redaction, open_sc
 from tritonparse.report.site import Site
 from tritonparse.report.stylesheet import build_stylesheet
 from tritonparse.report.summary import write_digest, write_markdown
-from tritonparse.trace.files import Sources
+from tritonparse.trace.files import Sources, list_sources
 from tritonparse.trace.opening import open_trace
 from tritonparse.trace.selection import Patterns, Rank
 from tritonparse.workers import Workers
@@ -87,16 +87,12 @@ def build_report(
     replaced; any other folder that is not empty needs `overwrite`. Files that tritonparse did not write
     always stay. Raises `TritonParseError`, and then leaves `out` as it was.
     """
-    given = [Path(sources)] if isinstance(sources, str | os.PathLike) else [Path(s) for s in sources]
-    out = Path(out)
+    given, out = list_sources(sources), Path(os.path.expanduser(out))
     check_destination(out, overwrite)
     request = check_request(baseline, fail_on, sarif, compare)
     delivery = plan_delivery(out, zip, single_file, max_size)
     check_redaction(redact, blobs)
-    notes_file = read_notes(notes) if notes else None
-    if assemble:
-        require_ptxas()
-    options = AnalysisOptions(assemble, load_procedures(procedure_checks) if procedure_checks else None)
+    notes_file, options = read_extras(notes, assemble, procedure_checks)
     with (
         cluster_workers(scheduler, out, progress=progress)
         if scheduler
@@ -121,6 +117,16 @@ def build_report(
         facts=delivery.facts or report.facts,
         digest=[*report.digest, *delivery.digest],
     )
+
+
+def read_extras(
+    notes: PathLike | None, assemble: bool, procedure_checks: PathLike | None
+) -> tuple[NotesFile | None, AnalysisOptions]:
+    """What a build needs beside its traces. Raises `TritonParseError` if any of it is missing or wrong."""
+    if assemble:
+        require_ptxas()
+    procedures = load_procedures(procedure_checks) if procedure_checks else None
+    return read_notes(notes) if notes else None, AnalysisOptions(assemble, procedures)
 
 
 def _default_title(sources: list[Path]) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tritonparse.errors import OutputError
-from tritonparse.output import is_empty, list_files, staged_folder
+from tritonparse.output import check_writable, is_empty, list_files, staged_folder
 
 MANIFEST = "manifest.txt"
 _HEADER = "# Files written by tritonparse. The next report built here replaces them, and leaves all others."
@@ -14,9 +14,10 @@ _HEADER = "# Files written by tritonparse. The next report built here replaces t
 
 def check_destination(out: str | os.PathLike[str], overwrite: bool = False) -> None:
     """Raise `OutputError` unless a report may be built in `out`."""
-    out = Path(out)
+    out = Path(os.path.expanduser(out))
     if out.exists() and not out.is_dir():
         raise OutputError(f"{out} is a file; a report needs a folder")
+    check_writable(out)
     if not overwrite and not is_empty(out) and not read_manifest(out):
         raise OutputError(
             f"{out} is not empty and holds no report; use another folder, or pass --overwrite to build "

@@ -97,7 +97,7 @@ def write_reproducer(
 ) -> dict[str, Any]:
     """With neither `line` nor `kernel_name`, the program's first launch."""
     load_template(request.template)  # a wrong name should not wait for a long trace
-    with open_trace([Path(input_path)]) as trace:
+    with open_trace(input_path) as trace:
         if kernel_name is not None:
             line, event = selection.launch_of(trace, kernel_name, launch_id)
         elif line is None:
@@ -105,8 +105,10 @@ def write_reproducer(
         else:
             event = selection.launch_at(trace, line)
         bundle = _bundle(trace, event, request)
-        blobs = _find_blobs(bundle, trace, Path(input_path))
-        folder = Path(out_dir or "repro_output", file_name(bundle.kernel_info.function_name)).absolute()
+        blobs = _find_blobs(bundle, trace, Path(os.path.expanduser(input_path)))
+        folder = Path(
+            os.path.expanduser(out_dir or "repro_output"), file_name(bundle.kernel_info.function_name)
+        ).absolute()
         return _write(folder, bundle, blobs, request, line, os.fspath(input_path))
 
 

@@ -1,11 +1,12 @@
 """Finding the trace files among what the user passed, as plain files that can be read at any offset."""
 
+import errno
 import os
 import sys
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
-from tritonparse.errors import TraceError
+from tritonparse.errors import OutputError, TraceError
 from tritonparse.trace import names
 from tritonparse.trace.copies import without_copies
 from tritonparse.trace.found import FoundFiles, TraceFile
@@ -24,7 +25,9 @@ class NoTraceError(TraceError):
 
 
 def list_sources(sources: Sources) -> list[Path]:
-    given = [sources] if isinstance(sources, str | os.PathLike) else sources
+    given = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
+    if "" in given:  # as from a variable that was not set; it would mean the current folder
+        raise TraceError("the name of a source is empty; for the current folder, give `.`")
     return list(dict.fromkeys(Path(os.path.expanduser(source)) for source in given))
 
 
@@ -38,7 +41,15 @@ def find_files(sources: Sources, scratch: Path, *, skip: Collection[Path] = ()) 
         raise TraceError("no trace was given")
     search = _Search(Unpacker(scratch), [scratch, *skip])
     for source, label in zip(given, _labels(given), strict=True):
-        search.add_source(source, label)
+        try:
+            search.add_source(source, label)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise
+            cure = "set TMPDIR to a folder with room"
+            raise OutputError(
+                f"cannot unpack {source} in {scratch.parent}: {error.strerror}; {cure}"
+            ) from error
     unpacker = search.unpacker
     if not unpacker.files:
         raise NoTraceError(_explain(unpacker.expected, search.barren))

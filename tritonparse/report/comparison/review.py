@@ -84,13 +84,14 @@ def check_request(
     # An empty name, as from a variable that was not set, would otherwise mean the current folder.
     if baseline is not None and not os.path.exists(os.path.expanduser(baseline)):
         raise TraceError(f"cannot use the baseline: {os.fspath(baseline)!r} does not exist")
+    sarif_file = None if sarif_file is None else Path(os.path.expanduser(sarif_file))
     if sarif_file is not None:
-        sarif.check_sarif_destination(Path(sarif_file))
+        sarif.check_sarif_destination(sarif_file)
     is_judged = baseline is not None or conditions or sarif_file is not None
     return Request(
         None if baseline is None else Path(os.path.expanduser(baseline)),
         conditions,
-        None if sarif_file is None else Path(sarif_file),
+        sarif_file,
         parse_requests(compare),
         read_policy(Path.cwd()) if is_judged else Policy(),
     )
