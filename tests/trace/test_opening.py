@@ -194,3 +194,10 @@ def test_no_damage_to_one_line_loses_another(tmp_path_factory, noise, at):
         path.read_bytes() + line[:at] + noise + line[at:] + f"\n{json.dumps(launch('a'))}\n".encode()
     )
     assert open_trace(path).kernels[0].launches == 1
+
+
+def test_the_output_of_diff_beside_its_input_is_not_read_as_a_trace(tmp_path):
+    write_trace(tmp_path / "run.ndjson", [compilation("a")])
+    write_trace(tmp_path / "run_diff.ndjson", [compilation("b", "from_the_other_side")])
+    write_trace(tmp_path / "finite_diff.ndjson", [compilation("c", "stencil")])
+    assert {kernel.name for kernel in open_trace(tmp_path).kernels} == {"scale", "stencil"}

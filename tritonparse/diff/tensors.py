@@ -5,19 +5,17 @@ import hashlib
 import importlib.util
 import io
 import math
-import os
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tritonparse.errors import TraceError
+from tritonparse.trace.blobs import BLOB_HASH, find_blob
 
 Json = dict[str, Any]
 
 _STATISTICS = ("min", "max", "mean", "std")
-_HASH = re.compile(r"[0-9a-f]{128}")
 _CHUNK = 1 << 22  # elements compared at a time, since each is widened to 64 bits
 _FAULTS = ("divergent", "shape_mismatch", "dtype_mismatch")
 
@@ -139,19 +137,17 @@ def _compare_statistics(a: Json, b: Json, tolerance: Tolerance) -> Json | None:
 
 
 def _find_blob(tensor: Json, digest: str, folder: Path) -> Path:
-    """Beside the trace or, as for a parsed one, where it was saved. Only a file named by the hash will do."""
+    """Beside the trace or, as for a parsed one, where it was saved."""
     saved_in, marker, _ = str(tensor.get("blob_path")).rpartition("/saved_tensors/")
-    for root in (folder, Path(saved_in)) if marker else (folder,):
-        for ending in (".bin", ".bin.gz"):
-            if os.path.isfile(path := root / "saved_tensors" / digest[:2] / f"{digest}{ending}"):
-                return path
+    if path := find_blob(digest, [folder, Path(saved_in)] if marker else [folder]):
+        return path
     raise FileNotFoundError(digest)
 
 
 def _load(tensor: Json, folder: Path) -> Any:
     """With a loader that admits only tensors."""
     digest = str(tensor["tensor_hash"])
-    if not _HASH.fullmatch(digest):
+    if not BLOB_HASH.fullmatch(digest):
         raise TraceError("the trace names a blob by something that is no hash")
     path = _find_blob(tensor, digest, folder)
     import torch

@@ -3,41 +3,33 @@
 import os
 from collections.abc import Iterable
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-from markupsafe import Markup
 
 from tritonparse.analysis.assemble import require_ptxas
 from tritonparse.analysis.facts import AnalysisOptions
 from tritonparse.analysis.procedure_checks.definitions import load_procedures
 from tritonparse.cluster import cluster_workers
 from tritonparse.diff.regressions import Regression
-from tritonparse.report.attention import rank_concerns
 from tritonparse.report.comparison.baseline import Selection
-from tritonparse.report.comparison.review import Review, begin_review, check_request, review_run, write_sarif
-from tritonparse.report.destination import check_destination, write_text
-from tritonparse.report.entries import KernelEntry
-from tritonparse.report.facts_file import describe_report, to_json
-from tritonparse.report.index_page import render_index
-from tritonparse.report.kernel_page import render_kernel
-from tritonparse.report.notes import Notes, NotesFile, read_notes
-from tritonparse.report.overview import first_traced, survey
+from tritonparse.report.comparison.review import begin_review, check_request, review_run, write_sarif
+from tritonparse.report.destination import check_destination
+from tritonparse.report.facts_file import describe_report
+from tritonparse.report.front import write_front
+from tritonparse.report.notes import NotesFile, read_notes
+from tritonparse.report.overview import first_traced
 from tritonparse.report.second_pass import write_kernels
 from tritonparse.report.sharing.delivery import plan_delivery
 from tritonparse.report.sharing.redaction.screen import check_redaction, open_screen
 from tritonparse.report.site import Site
-from tritonparse.report.stylesheet import build_stylesheet
-from tritonparse.report.summary import write_digest, write_markdown
+from tritonparse.report.summary import write_digest
 from tritonparse.trace.files import Sources, list_sources
 from tritonparse.trace.opening import open_trace
 from tritonparse.trace.selection import Patterns, Rank
 from tritonparse.workers import Workers
 
 PathLike = str | os.PathLike[str]
-
-_VARIANT_WARNINGS = 20
 
 
 @dataclass(frozen=True)
@@ -109,14 +101,11 @@ def build_report(
             kernels = list(write_kernels(site, out, workers))
             facts = describe_report(site.title, first_traced(trace), kernels)
             review = review_run(request, baseline_run, site, kernels, facts, workers)
-            report = _write_front(site, kernels, facts, review, out / "index.html")
+            whole = write_front(site, kernels, facts, review)
     write_sarif(request, review)
-    return replace(
-        report,
-        warnings=[*report.warnings, *screen.warnings],
-        facts=delivery.facts or report.facts,
-        digest=[*report.digest, *delivery.digest],
-    )
+    digest = [*write_digest(whole.overview, whole.concerns), *review.digest(out), *delivery.digest]
+    warnings = [*whole.warnings, *screen.warnings]
+    return Report(out / "index.html", warnings, delivery.facts or whole.facts, digest, review.tripped)
 
 
 def read_extras(
@@ -133,57 +122,3 @@ def _default_title(sources: list[Path]) -> str:
     names = dict.fromkeys(Path(os.path.abspath(source)).name for source in sources)
     generic = len(names) > 3 or any(name.startswith("dedicated_log_triton_trace") for name in names)
     return "Triton kernels" if generic else ", ".join(names) or "Triton kernels"
-
-
-def _write_front(
-    site: Site, kernels: list[KernelEntry], facts: dict[str, Any], review: Review, index: Path
-) -> Report:
-    results = [entry.result for kernel in kernels for entry in kernel.variants.values()]
-    notes = _add_notes(site, kernels)
-    warnings = [*site.trace.warnings, *_variant_warnings(kernels), *review.warnings]
-    overview, concerns = survey(site.trace), rank_concerns(kernels)
-    facts |= {"warnings": warnings, **review.facts}
-    stylesheet = build_stylesheet(
-        max((result.linked_lines for result in results), default=0),
-        max((len(result.stages) for result in results), default=0),
-    )
-    write_text(
-        site.root / "index.html", render_index(site, kernels, overview, concerns, warnings, notes, review)
-    )
-    write_text(site.root / "style.css", stylesheet)
-    write_text(site.root / "report.json", to_json(facts))
-    write_text(
-        site.root / "summary.md",
-        write_markdown(site.title, overview, kernels, concerns, warnings, review.markdown),
-    )
-    return Report(
-        index,
-        warnings,
-        facts,
-        [*write_digest(overview, concerns), *review.digest(index.parent)],
-        review.tripped,
-    )
-
-
-def _add_notes(site: Site, kernels: list[KernelEntry]) -> Markup | None:
-    """The index's notes. A link can lead to any variant, so kernels' pages get theirs only now."""
-    if site.notes is None:
-        return None
-    notes = Notes(site.notes, kernels)
-    site.trace.warnings.extend(notes.warnings)
-    for kernel in kernels:
-        if section := notes.for_kernel(kernel.kernel.name):
-            write_text(site.root / kernel.page, render_kernel(kernel, site.title, section))
-    return notes.for_index()
-
-
-def _variant_warnings(kernels: list[KernelEntry]) -> list[str]:
-    warnings = [
-        f"{variant.place or variant.log.shapes[0].first}: {variant.name} ({variant.hash[:8]}): {warning}"
-        for kernel in kernels
-        for variant, entry in kernel.variants.items()
-        for warning in entry.result.warnings
-    ]
-    if (more := len(warnings) - _VARIANT_WARNINGS) > 0:
-        warnings[_VARIANT_WARNINGS:] = [f"{more} more, each on its variant's page"]
-    return warnings

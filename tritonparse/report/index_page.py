@@ -4,22 +4,18 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from markupsafe import Markup
-
 from tritonparse import words
 from tritonparse.analysis.ranks import list_deviations
 from tritonparse.analysis.speed import Speed
 from tritonparse.analysis.timing import Measured, Timing
-from tritonparse.report.attention import Concern, list_unchecked
-from tritonparse.report.comparison.review import Review
+from tritonparse.report.attention import list_unchecked
 from tritonparse.report.entries import KernelEntry
 from tritonparse.report.kernel_table import group_kernels
-from tritonparse.report.overview import Overview
 from tritonparse.report.pictures.roofline import draw_roofline
 from tritonparse.report.pictures.timeline import draw_timeline
 from tritonparse.report.search import Findable, build_search_index
-from tritonparse.report.site import Site
 from tritonparse.report.templating import render
+from tritonparse.report.whole import Whole
 
 TIMED_KERNELS_SHOWN = 12
 
@@ -38,23 +34,16 @@ class TimeRow:
         return function.removeprefix("void ").rpartition("::")[2] or self.name
 
 
-def render_index(
-    site: Site,
-    kernels: list[KernelEntry],
-    overview: Overview,
-    concerns: list[Concern],
-    warnings: list[str],
-    notes: Markup | None,
-    review: Review,
-) -> str:
+def render_index(whole: Whole) -> str:
+    site, kernels = whole.site, whole.kernels
     times = _rank_by_time(kernels, site.timing) if site.timing else []
     return render(
         "index.html",
         root="",
         title=site.title,
         trace=site.trace,
-        overview=overview,
-        concerns=concerns,
+        overview=whole.overview,
+        concerns=whole.concerns,
         unchecked=list_unchecked(kernels),
         deviations=list_deviations(site.trace),
         entries={entry.kernel: entry for entry in kernels},
@@ -63,9 +52,9 @@ def render_index(
         roofline=draw_roofline([(row.name, row.speed) for row in times if row.speed], wide=True),
         groups=group_kernels(kernels),
         timeline=draw_timeline(site.trace),
-        warnings=warnings,
-        review=review,
-        notes=notes,
+        warnings=whole.warnings,
+        review=whole.review,
+        notes=whole.notes,
         search_index=build_search_index(_searched_pages(kernels)),
     )
 

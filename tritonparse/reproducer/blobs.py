@@ -3,16 +3,15 @@
 import gzip
 import hashlib
 import json
-import os
 import re
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tritonparse.reproducer.types import ReproducerError
+from tritonparse.trace.blobs import BLOB_HASH, find_blob
 from tritonparse.trace.events import Argument, Launch
 
-_HASH = re.compile(r"[0-9a-f]{128}")
 _CHUNK_BYTES = 1 << 20
 
 
@@ -23,7 +22,7 @@ class CorruptBlobError(ReproducerError):
 def blob_hashes(launch: Launch) -> list[str]:
     """The blobs that a launch names, each once."""
     hashes = (argument.tensor_hash for argument in _nested(launch.arguments.values()))
-    return list(dict.fromkeys(digest for digest in hashes if digest and _HASH.fullmatch(digest)))
+    return list(dict.fromkeys(digest for digest in hashes if digest and BLOB_HASH.fullmatch(digest)))
 
 
 def blob_paths(launch: Launch, event: object) -> dict[str, Path | None]:
@@ -33,12 +32,6 @@ def blob_paths(launch: Launch, event: object) -> dict[str, Path | None]:
     )
     folders = {digest: Path(folder) for folder, digest in saved}
     return {digest: folders.get(digest) for digest in blob_hashes(launch)}
-
-
-def find_blob(digest: str, folders: Iterable[Path]) -> Path | None:
-    """Look under `saved_tensors` in each of `folders`."""
-    names = [f"saved_tensors/{digest[:2]}/{digest}{ending}" for ending in (".bin", ".bin.gz")]
-    return next((path for folder in folders for name in names if os.path.isfile(path := folder / name)), None)
 
 
 def check_blob(path: Path, digest: str) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 
 from tritonparse.output import staged_folder
 from tritonparse.reproducer import selection
-from tritonparse.reproducer.blobs import CorruptBlobError, blob_paths, check_blob, find_blob
+from tritonparse.reproducer.blobs import CorruptBlobError, blob_paths, check_blob
 from tritonparse.reproducer.ingestion.ndjson import ContextBundle, bundle_of
 from tritonparse.reproducer.literals import file_name, listed
 from tritonparse.reproducer.parts import Parts, build_parts
@@ -25,6 +25,7 @@ from tritonparse.reproducer.types import (
     Recording,
     ReproducerError,
 )
+from tritonparse.trace.blobs import find_blob
 from tritonparse.trace.decode import read_json
 from tritonparse.trace.events import Launch
 from tritonparse.trace.model import Trace

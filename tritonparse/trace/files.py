@@ -120,7 +120,11 @@ class _Search:
                 if os.path.isdir(path):
                     if not names.is_unrelated_folder(path.name) and _identity(path) not in above:
                         pending += [(path, in_report)] if self._is_new(path) else []
-                elif names.is_unrelated_file(path.name) or (in_report and not named):
+                elif (
+                    names.is_unrelated_file(path.name)
+                    or (in_report and not named)
+                    or names.is_diff_of(path.name, present)
+                ):
                     continue
                 elif os.path.isfile(path):
                     if self._is_new(path):

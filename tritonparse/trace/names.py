@@ -1,6 +1,7 @@
 """What a trace file's name says about the process that wrote it."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -80,6 +81,12 @@ def is_unrelated_file(name: str) -> bool:
     """Whether a file that a search has come upon is not even worth opening."""
     base = name.rpartition("/")[2]
     return bool(base.startswith("._") or _OTHER_ENDINGS.search(base) or _REPRODUCER_CONTEXT.fullmatch(base))
+
+
+def is_diff_of(name: str, neighbours: Collection[str]) -> bool:
+    """`diff` writes its result beside its first input, and that result holds the other side's kernels."""
+    before, marker, after = name.rpartition("_diff.")
+    return bool(marker) and f"{before}.{after}" in neighbours
 
 
 def is_unrelated_folder(base: str) -> bool:
