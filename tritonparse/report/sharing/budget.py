@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from tritonparse import words
+from tritonparse import assets, words
 from tritonparse.errors import OutputError
 from tritonparse.report.facts_file import to_json
 from tritonparse.report.sharing.cuts import Cuts, find_listing
@@ -18,7 +18,6 @@ from tritonparse.report.templating import render
 
 # The weight of a pane is close but not exact, and the notices add a little. This saves most second rounds.
 _MARGIN_BYTES, _MARGIN_SHARE = 2000, 0.01
-_STYLE_RULE = "a[data-left-out]{color:var(--muted);text-decoration:none;cursor:default}\n"
 
 
 class Omission(NamedTuple):
@@ -87,7 +86,7 @@ def _write_front(draft: Draft, front: dict[str, str], cuts: Cuts, omissions: lis
     heading_end = index.index("</header>", index.index("<main"))
     notice = render("parts/left_out.html", omissions=omissions)
     draft.write(INDEX, index[:heading_end] + notice + index[heading_end:])
-    draft.write(STYLE, front[STYLE] + _STYLE_RULE)
+    draft.write(STYLE, front[STYLE] + (assets.STATIC / "left_out.css").read_text(encoding="utf-8"))
     facts = cuts.apply_to_facts(json.loads(front[FACTS]))
     draft.write(FACTS, to_json(facts | {"left_out": [omission._asdict() for omission in omissions]}))
     listed = words.series(map(str, omissions), len(omissions))

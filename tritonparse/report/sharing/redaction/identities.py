@@ -19,9 +19,8 @@ _COMMON = frozenset(
 )
 _SHORTEST = 3
 _NAME = rb"([^/\\\s\"':;,()<>\[\]]{1,64}(?:\\u[0-9a-f]{4}[\w.-]{0,64}){0,32})"
-_IN_PATHS = [
-    re.compile(start + _NAME) for start in (b"/home/", b"/Users/", b"/torchinductor_", b"/pytest-of-")
-]
+_BEFORE_NAMES = (b"/home/", b"/Users/", rb"\\Users\\\\", b"/torchinductor_", b"/pytest-of-")
+_IN_PATHS = [re.compile(start + _NAME) for start in _BEFORE_NAMES]
 _TRACE_NAME = re.compile(
     rf"(?<={TRACE_PREFIX})([^/\s]+?)(?=_rank_|_pid_|_host_|_?_mapped|_?\.(?:bin|ndjson|clp))"
 )

@@ -8,9 +8,10 @@ import re
 from collections.abc import Callable
 
 from tritonparse.report.sharing.redaction.identities import Identities
-from tritonparse.trace.frames import is_machinery
+from tritonparse.trace.frames import is_generated, is_machinery
 
-_ROOT = r"(?:/|~[\w.-]*/|[A-Za-z]:[\\/]|\\\\(?=\w))"
+# On Windows, enough must follow to tell a path from an escape, as in "A:\n".
+_ROOT = r"(?:/|~[\w.-]*/|[A-Za-z]:[\\/](?=\\?[A-Za-z_]\w\w)|\\\\(?=\w[\w.-]+\\+\w))"
 _LETTER = r"""[^\s"'`:;,()<>\[\]{}|*]"""
 _WHOLE = re.compile(rf"{_ROOT}[^\s/*][^\n]*")
 # The quote comes first in the pattern, as that makes a search through megabytes of IR fast.
@@ -19,11 +20,10 @@ _BARE = (
     r"(?:(?<![\w/*<.)\]}}~-])|(?<=\s-[IL])|(?<=file://)|(?=/home/|/Users/))"
     r"(?:{known}{root}\\?[\w.@+-]{letter}*?[\\/]){letter}*(?<![.!?])"
 )
-_MAY_BE_BARE = re.compile(r"/[\w.@+-]|:\\")
+_MAY_BE_BARE = re.compile(r"/[\w.@+-]|:\\|\\\\")
 _FILE_ENDING = re.compile(
     r"\.(?:py[ci]?|ipynb|so|bc|json|ndjson|log|txt|md|c|cc|cpp|h|cu|cubin|hsaco|ptx|sass|amdgcn|ttg?ir|llir)$"
 )
-_INDUCTOR_SHARD = re.compile(r"[a-z2-7]{2}")
 _DEEPEST_LIBRARY = 12
 
 Unescape = Callable[[str], str]
@@ -47,7 +47,7 @@ class Paths:
         elif path not in self._files and not _FILE_ENDING.search(path):
             return self._folder(path)
         cut = max(path.rfind("/"), path.rfind("\\"))
-        return f"{self._folder(path[:cut])}/{self._identities.remove(path[cut + 1 :])}"
+        return f"{self._folder(path[:cut], is_generated(path))}/{self._identities.remove(path[cut + 1 :])}"
 
     def remove(self, text: str, unescape: Unescape = str, escape: Unescape = str) -> str:
         """Every path in `text`. `unescape` and `escape` are for what stands between quotes."""
@@ -66,10 +66,10 @@ class Paths:
     def _replace_bare(self, path: str) -> str:
         return self.replace(path) if _WHOLE.fullmatch(path) else path
 
-    def _folder(self, path: str) -> str:
+    def _folder(self, path: str, is_generated_into: bool = False) -> str:
         if path not in self._folders:
             parts = re.split(r"[\\/]+", path.rstrip("\\/"))
-            start = self._start_of_kept(parts)
+            start = self._start_of_kept(parts, is_generated_into)
             number = self._numbers.setdefault("/".join(parts[:start]), len(self._numbers) + 1)
             self._folders[path] = "/".join([f"folder{number}", *map(self._identities.remove, parts[start:])])
             for end in range(2, start + 1):
@@ -78,7 +78,7 @@ class Paths:
                     self._bare = self._bare_pattern()
         return self._folders[path]
 
-    def _start_of_kept(self, parts: list[str]) -> int:
+    def _start_of_kept(self, parts: list[str], is_generated_into: bool) -> int:
         starts = range(len(parts) - 1, max(len(parts) - _DEEPEST_LIBRARY, 0), -1)
         for start in starts:
             if parts[start] in ("site-packages", "dist-packages"):
@@ -87,9 +87,7 @@ class Paths:
             # Our own entry point is the one file that is told by its name too.
             if is_machinery(f"/{'/'.join(parts[start:])}/structured_logging.py"):
                 return start
-        is_shard = len(parts) > 2 and _INDUCTOR_SHARD.fullmatch(parts[-1])
-        is_name = parts[-1] in self._identities and "inductor" not in "/".join(parts)
-        return len(parts) - 1 if is_shard and not is_name else len(parts)
+        return len(parts) - 1 if is_generated_into else len(parts)
 
     def _bare_pattern(self) -> re.Pattern[str]:
         known = "".join(f"{re.escape(folder)}|" for folder in sorted(self._odd, key=len, reverse=True))

@@ -11,7 +11,7 @@ import msgspec
 
 from tritonparse.analysis.timing import Timing
 from tritonparse.diff.snapshot import Snapshot, StageSnapshot, VariantSnapshot
-from tritonparse.errors import OutputError
+from tritonparse.errors import OutputError, TraceError
 from tritonparse.report.companions import read_companions
 from tritonparse.report.comparison.baseline import Baseline
 from tritonparse.report.comparison.policy import OptionError
@@ -77,7 +77,11 @@ class _Redaction(Screen):
         self, trace: Trace, torch_trace_dir: PathLike | None, profile: Sources | None
     ) -> tuple[dict[str, str], Timing | None]:
         given = [self._given_profile(path, n) for n, path in enumerate(list_sources(profile or ()), 1)]
-        reasons, timing = read_companions(trace, torch_trace_dir, given)
+        try:
+            reasons, timing = read_companions(trace, torch_trace_dir, given)
+        except TraceError:
+            read_companions(trace, torch_trace_dir, profile)  # fails too, and names the user's own file
+            raise
         trace.graphs = [redact_record(self._redactor, graph, InductorGraph) for graph in trace.graphs]
         trace.warnings = [*map(self._redactor.prose, [*self._found.warnings, *trace.warnings])]
         return {graph: self._redactor.prose(reason) for graph, reason in reasons.items()}, timing
