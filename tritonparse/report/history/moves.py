@@ -59,11 +59,11 @@ def take_step(before: StoredReport, after: StoredReport) -> Step:
     moves = []
     for key, new in after.kernels.items():
         old = before.kernels.get(key)
-        moves += _findings_that_came(old, new, after)
         if old is None:
             moves.append(Move(new, after.link(new.page), "changed", "Kernel added"))
         else:
             moves += [*_findings_that_went(old, new, before), *_figures_that_moved(old, new, after)]
+        moves += _findings_that_came(old, new, after)
     moves += [
         Move(old, before.link(old.page), "changed", "Kernel removed")
         for key, old in before.kernels.items()
