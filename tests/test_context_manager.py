@@ -104,3 +104,11 @@ def test_a_trace_that_cannot_be_parsed_is_kept(error, tmp_path, capsys):
 def test_a_mistyped_parameter_fails_before_the_block():
     with pytest.raises(TypeError, match="overwirte"):
         TritonParseManager(overwirte=True)
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    with TritonParseManager(log_dir="~/logs", out="~/parsed", report="~/report"):
+        trace_a_kernel()
+    assert sorted(os.listdir("home")) == ["logs", "parsed", "report"]

@@ -63,9 +63,9 @@ class TritonParseManager:
         inspect.signature(unified_parse).bind(
             "", **self._parsing
         )  # a mistyped name fails now, not after the run
-        self._log_dir = log_dir
+        self._log_dir = log_dir and os.path.expanduser(log_dir)
         self._keep_logs = keep_logs or log_dir is not None
-        self._report = None if report is None else os.path.abspath(report)
+        self._report = None if report is None else os.path.abspath(os.path.expanduser(report))
         self.dir_path: str | None = None
         self.output_link: str | None = None
         self.report_link: str | None = None

@@ -29,8 +29,9 @@ def metric(value: float, unit: str) -> str:
 
 
 def duration(seconds: float) -> str:
-    if seconds >= 120:
-        return f"{figure(seconds / 60)} min"
+    for unit, length in (("days", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{figure(seconds / length)} {unit}"
     for unit in ("s", "ms", "µs"):
         if seconds >= 0.9995:
             return f"{figure(seconds)} {unit}"

@@ -60,6 +60,11 @@ def compile_seconds(variants: Iterable[Variant]) -> float | None:
     return sum(steps) if steps else None
 
 
+def lacks_compile_times(variants: Iterable[Variant]) -> bool:
+    """Whether their total is only a lower bound: Inductor's workers report no times."""
+    return any(v.stages and not v.metadata.get("cache_hit") and not compile_steps(v) for v in variants)
+
+
 def call_site(variant: Variant) -> Frame | None:
     """The user's line that first asked for this variant."""
     stacks = [shape.stack for shape in variant.log.real_shapes[:1]] if variant.is_inductor else []
@@ -79,7 +84,9 @@ def _explain(
     variant: Variant, earlier: list[Variant], traits: Mapping[Variant, Traits], reasons: Mapping[str, str]
 ) -> Cause:
     options = [(compare(traits[other], traits[variant]), other) for other in earlier]
-    differences, nearest = min(options, key=lambda o: (any(d.name == SOURCE for d in o[0]), len(o[0])))
+    differences, nearest = min(options, key=lambda option: _distance(option[0]))
+    # For another chip it had to be compiled again, whatever else differs.
+    differences = [d for d in differences if d.kind == "target"] or differences
     keys = [v.metadata.get("src_cache_key") for v in (nearest, variant)]
     if not differences and all(keys) and keys[0] != keys[1]:
         # The key also covers the kernel's line number, and the functions and globals that it uses.
@@ -92,3 +99,8 @@ def _explain(
     }
     reason = reasons.get(graph_label(variant.graph) or "") if variant.graph != nearest.graph else None
     return Cause(nearest, differences, values, call_site(variant), reason)
+
+
+def _distance(differences: list[Difference]) -> tuple[bool, bool, int]:
+    kinds = {difference.kind for difference in differences}
+    return "target" in kinds, "source" in kinds, len(differences)

@@ -16,6 +16,9 @@ Kind = Literal[
 ]
 
 SOURCE = "(source)"
+TARGET = "target"
+# AMD specializes on it, since a buffer instruction has 32 bits for its offset.
+_SMALL_TENSOR = "tt.pointer_range=32"
 
 # Metadata that the compiler puts out, or that only repeats the target.
 _NO_OPTION = re.compile(
@@ -61,16 +64,21 @@ def list_traits(variant: Variant) -> Traits:
     if isinstance(variables := variant.metadata.get("env"), dict):
         traits["(environment)"] = Trait("option", " ".join(f"{k}={v}" for k, v in variables.items()) or "–")
     if target := describe_target(variant):
-        traits["target"] = Trait("target", target)
+        traits.pop(TARGET, None)
+        return {TARGET: Trait("target", target), **traits}  # first, since it explains most of the rest
     return traits
 
 
 def differing_names(siblings: Iterable[Traits]) -> list[str]:
+    """Each vendor has attributes of its own, so these count only between variants for one chip."""
     seen: dict[str, set[Trait]] = {}
+    on_chip: dict[tuple[str, Trait | None], set[Trait]] = {}
     for traits in siblings:
         for name, trait in traits.items():
-            seen.setdefault(name, set()).add(trait)
-    return [name for name, traits in seen.items() if len(traits) > 1]
+            seen.setdefault(name, set()).add(trait._replace(attributes=()))
+            on_chip.setdefault((name, traits.get(TARGET)), set()).add(trait)
+    varied = {name for (name, _), traits in on_chip.items() if len(traits) > 1}
+    return [name for name, traits in seen.items() if len(traits) > 1 or name in varied]
 
 
 def contrast(traits: Sequence[Trait | None]) -> list[str]:
@@ -78,6 +86,10 @@ def contrast(traits: Sequence[Trait | None]) -> list[str]:
     passed = [trait for trait in traits if trait and trait.value is None]
     show_attributes = len({trait.attributes for trait in passed}) > 1
     show_type = not show_attributes or len({trait.type for trait in passed}) > 1
+    if any(trait and trait.kind == "size" for trait in traits) and len({t.type for t in passed}) == 1:
+        # Inductor writes a fixed size into the text, and passes a dynamic one.
+        traits = [t._replace(type="dynamic") if t and t.value is None else t for t in traits]
+        show_type = True
     return ["" if trait is None else _in_words(trait, show_type, show_attributes) for trait in traits]
 
 
@@ -122,7 +134,9 @@ def _parameter_trait(parameter: Parameter) -> Trait:
 
 def _kind_of_change(before: Trait, after: Trait) -> Kind:
     if before.value is None and after.value is None:
-        return "dtype" if before.type != after.type else "divisibility"
+        if before.type != after.type:
+            return "dtype"
+        return "size" if set(before.attributes) ^ set(after.attributes) == {_SMALL_TENSOR} else "divisibility"
     return before.kind if after.value is None else after.kind
 
 
@@ -137,5 +151,5 @@ def _in_words(trait: Trait, show_type: bool, show_attributes: bool) -> str:
             words.append("16-byte aligned" if divisible else "unaligned")
         elif divisible or not others:
             words.append("multiple of 16" if divisible else "no multiple of 16")
-        words += others
+        words += ["under 2 GiB" if name == _SMALL_TENSOR else name for name in others]
     return ", ".join(words)

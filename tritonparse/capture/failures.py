@@ -28,6 +28,8 @@ def describe_failure(error: BaseException, compiled: Compiled) -> dict[str, Any]
     finished = [stage for stage in compiled.file_names if stage != "json"]
     causes = _causes(error)
     messages = [_message(cause) for cause in causes]
+    if len(messages) > 1 and messages[-2].endswith(messages[-1]):  # the front end quotes what it caught
+        messages.pop()
     file, line = _place(causes[0], compiled)
     return {
         "type": type(error).__name__,

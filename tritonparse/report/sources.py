@@ -1,6 +1,7 @@
 """The Python text that a page shows: a kernel, and as much of the functions it calls as the trace holds."""
 
 import html
+import itertools
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -35,6 +36,15 @@ class SourceFile:
     path: str
     lines: list[SourceLine]
     decorators: str = ""  # folded, and left out of `lines`
+    kernel_lines: range | None = None  # where `lines` is a whole file
+
+    @property
+    def parts(self) -> list[tuple[bool, list[SourceLine]]]:
+        """The runs of lines, each with whether it lies outside the kernel."""
+        runs = itertools.groupby(
+            self.lines, lambda line: self.kernel_lines is not None and line.number not in self.kernel_lines
+        )
+        return [(outside, list(lines)) for outside, lines in runs]
 
     @property
     def is_library(self) -> bool:
@@ -47,7 +57,10 @@ def show_kernel(source: SourceText, *, whole_file: bool = False) -> SourceFile:
     if not whole_file:
         first, last = source.function_start_line or first, source.function_end_line or last
     decorators = "\n".join(_excerpt(source, first, definition_line(source) - 1))
-    if len(decorators) <= _DECORATOR_LIMIT or (whole_file and source.function_start_line):
+    if whole_file and source.function_start_line:
+        own = range(source.function_start_line, (source.function_end_line or last) + 1)
+        return SourceFile(source.file_path, _highlighted(source, first, last), kernel_lines=own)
+    if len(decorators) <= _DECORATOR_LIMIT:
         return SourceFile(source.file_path, _highlighted(source, first, last))
     return SourceFile(source.file_path, _highlighted(source, definition_line(source), last), decorators)
 

@@ -34,7 +34,12 @@ def exact_and_invented(tensors: Tensors, from_ir: bool) -> tuple[tuple[str, ...]
 
 
 def describe(
-    recording: Recording, name: str, exact: Sequence[str], invented: Sequence[str], notes: Sequence[str]
+    recording: Recording,
+    name: str,
+    exact: Sequence[str],
+    invented: Sequence[str],
+    notes: Sequence[str],
+    does: str = "Replays one launch of",
 ) -> str:
     where = ", ".join(f"{what} {value}" for what, value in recorded_on(recording).items())
     if recording.environment and recording.environment.target:
@@ -49,4 +54,4 @@ def describe(
     lines = (
         textwrap.fill(fact, LINE_WIDTH, subsequent_indent="    ", break_long_words=False) for fact in facts
     )
-    return f"Replays one launch of {name}, variant {variant}.\n\n" + "\n".join(lines) + "\n"
+    return f"{does} {name}, variant {variant}.\n\n" + "\n".join(lines) + "\n"

@@ -45,7 +45,8 @@ def build_parts(recording: Recording, choices: Choices) -> Parts:
     name = file_name(str(recording.compilation.metadata.get("name") or recording.launch.name))
     refusal = f"no reproducer for {name}"
     try:
-        return _Builder(recording, choices, name).build()
+        builder = _Builder(recording, choices, name)
+        return builder.build_without_launch() if choices.compile_only else builder.build()
     except MissingSourceError as error:
         usable = "ttir" in recording.compilation.stages and not choices.from_ttir
         cure = ". --kernel-import override-ttir replays its recorded IR instead" if usable else ""
@@ -88,14 +89,13 @@ class _Builder:
         self.arguments = Arguments(self.module, choices.blobs, self._constant_in_tuple)
         self.preparations = {"warn_if_different": ""}  # helpers to call before the launch, with arguments
         version = re.search(r"^\.version (\d\d?)\.(\d)$", self.compilation.stages.get("ptx", "")[:1000], re.M)
-        if recording.is_inductor and version:
+        if version and (recording.is_inductor or _pytorch_has_assembler(recording, int(version[1]))):
             self.preparations["use_pytorch_assembler"] = f"ptx_version={int(version[1] + version[2])}"
 
     def build(self) -> Parts:
         kernel = self._kernel()
         values = {name: self._argument(position, name) for position, name in enumerate(self.parameters)}
-        if self.module.missing and not self.choices.from_ttir:
-            raise MissingSourceError(f"the trace lacks {listed(dict.fromkeys(self.module.missing))}")
+        self._require_source()
         launching = self._ordinary_launch if self._is_ordinary() else self._explicit_launch
         invocation, definitions = launching(kernel, values)
         definitions.append(self._make_arguments(values))
@@ -117,6 +117,37 @@ class _Builder:
             exact=exact,
             invented=invented,
         )
+
+    def build_without_launch(self) -> Parts:
+        constants = self.specialization.constants
+        if not self.compilation.signature or any(len(path) > 1 for path in constants):
+            raise ReproducerError("it was never launched, and its types and constants are not all recorded")
+        kernel = self._kernel()
+        values = {
+            name: self._argument(at, name) for at, name in enumerate(self.parameters) if (at,) in constants
+        }
+        self._require_source()
+        _, definitions = self._explicit_launch(kernel, values)
+        support, imports = support_code(self.recording, self.choices, self.preparations)
+        top = import_block(self.module.imports | imports, self._variables())
+        exact = ("the source", "the types, constants and options")
+        return Parts(
+            name=self.name,
+            header=header.describe(
+                self.recording, self.name, exact, (), (), "Repeats the failed compilation of"
+            ),
+            path_setup="",
+            kernel=f"{top}\n\n\n{self.module.text()}",
+            utilities="\n\n\n".join([*definitions, *support]),
+            setup="\n".join(self._preparing_calls()),
+            invocation="compile_kernel()[1, 1, 1]  # loads it, which checks its size; launches nothing",
+            exact=exact,
+            invented=(),
+        )
+
+    def _require_source(self) -> None:
+        if self.module.missing and not self.choices.from_ttir:
+            raise MissingSourceError(f"the trace lacks {listed(dict.fromkeys(self.module.missing))}")
 
     def _kernel(self) -> str:
         if self.choices.origin is None:
@@ -212,8 +243,17 @@ class _Builder:
             variables["TRITON_ALLOW_NON_CONSTEXPR_GLOBALS"] = "1"
         return variables
 
+    def _preparing_calls(self) -> list[str]:
+        return [f"{helper}({arguments})" for helper, arguments in self.preparations.items()]
+
     def _setup(self) -> str:
-        lines = [f"{helper}({arguments})" for helper, arguments in self.preparations.items()]
+        lines = self._preparing_calls()
         if self.compilation.metadata.get("global_scratch_size"):
             lines.append(_ALLOCATOR)
         return "\n".join([*lines, f"grid = {literal(self.grid)}", "args_dict = make_arguments()"])
+
+
+def _pytorch_has_assembler(recording: Recording, ptx_major: int) -> bool:
+    """Its builds for CUDA 13 (PTX 9) bring one. Once Inductor has run, Triton uses that for every kernel."""
+    cuda = recording.environment.versions.get("cuda", "") if recording.environment else ""
+    return ptx_major >= 9 and not cuda.startswith(("11.", "12.")) and bool(cuda)

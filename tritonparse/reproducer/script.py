@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from tritonparse.reproducer.parts import build_parts
+from tritonparse.reproducer.parts import Parts, build_parts
 from tritonparse.reproducer.placeholder_replacer import texts_for
-from tritonparse.reproducer.templates import fill, load_template
+from tritonparse.reproducer.templates import compile_only_template, fill, load_template
 from tritonparse.reproducer.types import Choices, Recording, Script
 from tritonparse.trace.events import Compilation, Environment, Launch, SourceText
 
@@ -29,7 +29,16 @@ def standalone_script(
     parts = build_parts(
         Recording(compilation, launch, environment, others), Choices(from_ttir, blobs=blobs or {})
     )
-    text = load_template("example")
+    return _fill(load_template("example"), parts)
+
+
+def failing_script(compilation: Compilation, environment: Environment | None = None) -> Script:
+    """A single file that compiles and loads a variant as its program did, when that failed. No launch."""
+    recording = Recording(compilation, Launch(grid=(1,)), environment)
+    return _fill(compile_only_template(), build_parts(recording, Choices(compile_only=True)))
+
+
+def _fill(text: str, parts: Parts) -> Script:
     for placeholder, code in texts_for(parts, text).items():
         text = fill(text, placeholder, code)
     return Script(text, parts.exact, parts.invented)

@@ -18,6 +18,10 @@ class Helper(NamedTuple):
     code: str
 
 
+def compile_only_template() -> str:
+    return _built_in("compile_only")
+
+
 def load_template(template: str) -> str:
     """A built-in template by name, or the user's own by path."""
     if template in BUILT_IN:

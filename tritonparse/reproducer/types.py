@@ -61,6 +61,7 @@ class Choices:
     read_file: ReadFile | None = None  # supplies the files that the trace names but does not hold
     recorded_arguments: Mapping[str, Any] | None = None  # as JSON; asks for all that a template may rely on
     notes: Sequence[str] = ()  # for the header
+    compile_only: bool = False  # for a variant that failed, and so has no launch
 
 
 @dataclass(frozen=True)

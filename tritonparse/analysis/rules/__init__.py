@@ -38,7 +38,9 @@ def check_variant(subject: Subject) -> Verdict:
         try:
             verdict.findings += list(module.check(subject))
         except NotChecked as reason:
-            verdict.not_checked[rule] = str(reason)
+            # Then no other trace, and no flag, would bring what the rule lacks.
+            stopped_early = subject.variant.error and not {"ptx", "amdgcn"} & set(subject.variant.stages)
+            verdict.not_checked[rule] = "it did not compile" if stopped_early else str(reason)
         except Exception as error:  # strange IR must not cost the reader the whole report
             verdict.not_checked[rule] = "the rule failed on this IR"
             verdict.failures.append(f"the rule {rule} failed ({type(error).__name__}: {error})")

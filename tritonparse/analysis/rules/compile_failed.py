@@ -40,7 +40,7 @@ def check(subject: Subject) -> Iterator[Finding]:
 
 def _recorded(subject: Subject, error: Failure) -> Finding:
     if found := _OUT_OF_RESOURCES.search(error.message):
-        return _too_large(subject, found[1], int(found[2]), int(found[3]), error.message)
+        return _too_large(subject, found[1], int(found[2]), int(found[3]))
     place = blame(subject)
     if error.file and error.line:
         place.update({"file": error.file, "line": error.line})
@@ -51,8 +51,7 @@ def _recorded(subject: Subject, error: Failure) -> Finding:
             f"The source was accepted; the compiler failed after its {error.stage} stage. Try other block "
             "sizes, `num_warps` or `num_stages`, or another release of Triton."
         )
-    message = f"did not compile: {_root_cause(error)}"
-    return Finding(RULE, "error", message, advice, **place, details=f"{error.type}: {error.message}")
+    return Finding(RULE, "error", f"did not compile: {_root_cause(error)}", advice, **place)
 
 
 def _foreseen(subject: Subject) -> Finding | None:
@@ -61,10 +60,11 @@ def _foreseen(subject: Subject) -> Finding | None:
     if not target or not target.limits or not shared or shared <= target.limits.shared_bytes_per_block:
         return None
     details = f"The trace records no error. This follows from the limit for a block on {target.arch}."
-    return _too_large(subject, "shared memory", shared, target.limits.shared_bytes_per_block, details)
+    finding = _too_large(subject, "shared memory", shared, target.limits.shared_bytes_per_block)
+    return replace(finding, details=details)
 
 
-def _too_large(subject: Subject, resource: str, required: int, limit: int, details: str) -> Finding:
+def _too_large(subject: Subject, resource: str, required: int, limit: int) -> Finding:
     needs = f"{required:,} {resource}, and the limit is {limit:,}"
     advice = "Use a smaller tile."
     if resource == "shared memory":
@@ -76,9 +76,7 @@ def _too_large(subject: Subject, resource: str, required: int, limit: int, detai
         needs = f"{required:,} columns of tensor memory, and the limit is {limit:,}"
     elif resource == "threads" and (warps := resource_usage(subject).warps):
         advice = f"Lower `num_warps` from {warps} to {max(warps * limit // max(required, 1), 1)}."
-    return Finding(
-        RULE, "error", f"cannot be launched: it needs {needs}", advice, **blame(subject), details=details
-    )
+    return Finding(RULE, "error", f"cannot be launched: it needs {needs}", advice, **blame(subject))
 
 
 def _root_cause(error: Failure) -> str:

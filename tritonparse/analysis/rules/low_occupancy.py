@@ -26,7 +26,8 @@ def check(subject: Subject) -> Iterator[Finding]:
     if not target or not target.limits:
         raise NotChecked("the limits of this chip are not known")
     if fit is None:
-        raise NotChecked("the trace has no count of registers; try --assemble")
+        cure = "; try --assemble" if "ptx" in subject.compilation.stages else ""
+        raise NotChecked(f"the trace has no count of registers{cure}")
     if not 0 < fit.warps <= _FEW * target.limits.schedulers:
         return
     spills = (usage.spill_bytes or 0) > _HARMLESS_SPILL_BYTES

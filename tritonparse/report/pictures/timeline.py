@@ -11,7 +11,9 @@ from tritonparse.report.pictures.svg import Canvas
 from tritonparse.trace.model import Trace
 
 _WIDTH, _LEFT, _BAND, _GAP = 1200, 150, 34, 8
-_MOST_BARS = 150
+_MOST_BARS, _MOST_TICKS = 150, 8
+_ROUND_SECONDS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200)
+_DAY = 86_400
 
 
 def draw_timeline(trace: Trace) -> Markup | None:
@@ -26,7 +28,7 @@ def draw_timeline(trace: Trace) -> Markup | None:
     times = [at for counts in bands.values() for at in counts]
     if not times or (span := int((max(times) - min(times)).total_seconds()) + 1) < 3:
         return None
-    step = math.ceil(span / _MOST_BARS)
+    step = _round_up(span / _MOST_BARS)
     bars = math.ceil(span / step)
     bar_width, start = (_WIDTH - _LEFT) / bars, min(times)
     height = len(bands) * (_BAND + _GAP)
@@ -41,11 +43,17 @@ def draw_timeline(trace: Trace) -> Markup | None:
         canvas.path("grid", f"M{_LEFT} {floor}H{_WIDTH}")
         for bar, count in sorted(binned.items()):
             tall = max(_BAND * count / highest, 2)
-            hint = f"{count:,} after {bar * step} s"
+            hint = f"{count:,} after {words.duration(bar * step) if bar else '0 s'}"
             canvas.box(style, _LEFT + bar * bar_width, floor - tall, bar_width - 1, tall, hint)
-    for bar in range(0, bars - bars // 20, math.ceil(bars / 8)):
-        canvas.text("faint", _LEFT + bar * bar_width, height + 9, words.duration(bar * step) if bar else "0")
+    for tick in range(0, span - span // 20, _round_up(span / _MOST_TICKS)):
+        canvas.text(
+            "faint", _LEFT + tick / step * bar_width, height + 9, words.duration(tick) if tick else "0"
+        )
     return canvas.finish()
+
+
+def _round_up(seconds: float) -> int:
+    return next((length for length in _ROUND_SECONDS if length >= seconds), math.ceil(seconds / _DAY) * _DAY)
 
 
 def _by_time(counts: dict[str, int]) -> dict[datetime, int]:
