@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
-from tritonparse.analysis.causes import compile_seconds
+from tritonparse.analysis.causes import compile_seconds, lacks_compile_times
 from tritonparse.analysis.origins import Origin
 from tritonparse.analysis.study import tabulate_settings
 from tritonparse.analysis.traits import SOURCE
@@ -52,6 +52,7 @@ def render_kernel(entry: KernelEntry, title: str, notes: Markup | None = None) -
         picked={tuning.pick.variant for tuning in study.tunings if tuning.pick},
         ranks={v: describe_ranks(of).partition(" ")[2] for v, of in ranks.items() if of},
         compile_seconds=compile_seconds,
+        lacks_compile_times=lacks_compile_times,
         launches=view_launches([*((v, v.log) for v in kernel.variants), (None, kernel.unattributed)]),
     )
 

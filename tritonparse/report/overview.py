@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tritonparse import words
-from tritonparse.analysis.causes import compile_seconds
+from tritonparse.analysis.causes import compile_seconds, lacks_compile_times
 from tritonparse.analysis.traits import describe_target
 from tritonparse.trace.launches import Tally
 from tritonparse.trace.model import Trace
@@ -20,6 +20,7 @@ class Overview:
     tally: Tally
     replayed: int
     compile_seconds: float | None
+    lacks_compile_times: bool
     platform: list[str]  # the devices or targets, then the libraries
     ranks: str | None
     period: str | None
@@ -45,6 +46,7 @@ def survey(trace: Trace) -> Overview:
         tally,
         sum(variant.log.replayed for variant in trace.variants),
         compile_seconds(trace.variants),
+        lacks_compile_times(trace.variants),
         _describe_platform(trace),
         describe_ranks(trace.ranks) if trace.ranks else None,
         _describe_period(trace),

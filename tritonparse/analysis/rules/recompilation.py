@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 
-from tritonparse.analysis.causes import compile_seconds, graph_label
+from tritonparse.analysis.causes import compile_seconds, graph_label, lacks_compile_times
 from tritonparse.analysis.finding import Finding
 from tritonparse.analysis.parameters import definition_line
 from tritonparse.analysis.traits import Traits, differing_names
@@ -69,7 +69,7 @@ def _describe_graphs(
     first: str, later: list[str], again: list[Variant], reasons: Mapping[str, str]
 ) -> Finding:
     seconds = compile_seconds(again)
-    cost = "" if seconds is None else f" in {seconds:.1f} s"
+    cost = "" if seconds is None else f" in {'at least ' * lacks_compile_times(again)}{seconds:.1f} s"
     known = [f"{label}: `{reasons[label]}`" for label in later[:_VALUES_SHOWN] if label in reasons]
     return Finding(
         RULE,
