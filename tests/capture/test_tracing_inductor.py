@@ -4,6 +4,8 @@ from collections import Counter
 import pytest
 
 from tests.capture.recordings import PROGRAMS, Recording, run_program
+from tritonparse.report.companions import read_companions
+from tritonparse.trace import open_trace
 
 pytest.importorskip("triton")
 
@@ -94,6 +96,16 @@ def test_kernels_that_ran_before_init(cold, run):
 
 def test_tritons_own_launcher_is_counted_once(cold, run):
     assert_complete(*run("ordinary", "ordinary"))
+
+
+def test_pytorchs_reason_for_compiling_again_reaches_the_report(cold, run):
+    recording, _ = run("resized", "resized")
+    first, second = recording.events("inductor_graph")
+    assert "recompile_reason" not in first
+    with open_trace(recording.folder) as trace:
+        reasons, _ = read_companions(trace, None, None)
+    assert reasons == {"0/1": second["recompile_reason"]}
+    assert "size mismatch at index 0. expected 64, actual 80" in reasons["0/1"]
 
 
 def test_a_failure_in_a_worker_is_recorded_with_its_source(cold):

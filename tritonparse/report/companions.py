@@ -18,7 +18,8 @@ def read_companions(
     log = read_torch_logs(find_torch_logs(trace.files, torch_trace_dir))
     trace.graphs += log.graphs
     trace.warnings += log.warnings
-    reasons = {graph_label(graph) or "": "; ".join(why) for graph, why in log.recompilations.items()}
+    reasons = {graph_label(g.pt_info) or "": g.recompile_reason for g in trace.graphs if g.recompile_reason}
+    reasons |= {graph_label(graph) or "": "; ".join(why) for graph, why in log.recompilations.items()}
     return reasons, _read_timing(trace, profile)
 
 

@@ -171,6 +171,7 @@ class InductorGraph(Record, frozen=True):
     pt_info: CompileId | None = None
     direction: str | None = None  # "forward", "backward" or "inference"
     kernels: tuple[KernelOrigin, ...] = ()
+    recompile_reason: str | None = None  # in PyTorch's words
 
 
 class GraphReplay(Record, frozen=True):

@@ -116,6 +116,8 @@ for step in range(4):
         launched.clear()
         structured_logging.init(folder, enable_trace_launch=True)
     compiled(torch.zeros(64, 96))
+if "resized" in options:
+    compiled(torch.zeros(80, 96))
 if "workers" in options:
     with contextlib.suppress(SubprocException):
         fail_in_worker()

@@ -14,3 +14,16 @@ def pt_info(compile_id: Any, attempt: int = 0) -> dict[str, int] | None:
     names = ("frame_id", "frame_compile_id", "compiled_autograd_id")
     known = {name: value for name in names if (value := getattr(compile_id, name, None)) is not None}
     return known | {"attempt": attempt} if known else None
+
+
+def recompile_reason() -> str | None:
+    """The guard that failed, while Dynamo compiles a frame again. It keeps that among its metrics."""
+    find = getattr(sys.modules.get("torch._dynamo.utils"), "get_metrics_context", None)
+    context = find() if find else None
+    reason = (
+        getattr(context, "_metrics", {}).get("recompile_reason")
+        if context and context.in_progress()
+        else None
+    )
+    # A stack trace may follow the first line.
+    return reason.strip().partition("\n")[0] if isinstance(reason, str) else None

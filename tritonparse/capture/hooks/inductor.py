@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import Any
 
 from tritonparse.capture.guard import guarded
-from tritonparse.capture.hooks.compile_ids import current_pt_info, pt_info
+from tritonparse.capture.hooks.compile_ids import current_pt_info, pt_info, recompile_reason
 from tritonparse.capture.hooks.inductor_kernel import InductorKernel, kernel_file
 from tritonparse.capture.hooks.inductor_tuning import TuningHooks
 from tritonparse.capture.hooks.jit import inductor_autotuner
@@ -172,6 +172,8 @@ class _InductorHooks:
             direction = "backward" if options.get("is_backward") else "forward"
             direction = "inference" if options.get("is_inference") else direction
             fields = {"pt_info": current_pt_info(), "direction": direction, "kernels": kernels}
+            if reason := recompile_reason():
+                fields["recompile_reason"] = reason
             self._recorder.event("inductor_graph", fields)
 
 
