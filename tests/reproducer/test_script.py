@@ -175,3 +175,14 @@ def test_any_argument_gives_valid_python_or_a_clear_refusal(damage, from_ttir):
     except ReproducerError:
         return
     assert "make_arguments" in names_in(text)
+
+
+@pytest.mark.parametrize(
+    ("cuda", "ptx", "switches"), [("13.0", "9.0", True), ("13.0", "8.7", False), ("12.8", "9.0", False)]
+)
+def test_a_kernel_compiled_after_inductor_ran_gets_the_same_assembler(cuda, ptx, switches):
+    compilation, launch = events()
+    compilation["payload"]["file_content"] = {"k.ptx": f".version {ptx}\n"}
+    text = script_of((compilation, launch), Environment(versions={"cuda": cuda})).text
+    assert ("use_pytorch_assembler(ptx_version=90)" in text) == switches
+    assert ("use_pytorch_assembler" in text) == switches
