@@ -1,6 +1,7 @@
 import os
 import re
 import zipfile
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -33,6 +34,13 @@ def test_the_zip_is_the_folder_and_unpacks_on_windows(tmp_path):
     endings = {name.rpartition(".")[2] for name in members}
     assert endings == {"html", "css", "json", "md", "txt", "nojekyll", "ttir", "py"}
     assert broken_links(out) == []
+
+
+def test_an_index_opened_inside_the_zip_says_to_extract_it(small, tmp_path, visit):
+    report = build_report(small, tmp_path / "out", zip=tmp_path / "r.zip")
+    alone = zipfile.ZipFile(tmp_path / "r.zip").extract("tritonparse-report/index.html", tmp_path)
+    hints = [visit(index).get_by_text("extract the whole folder") for index in (Path(alone), report.index)]
+    assert [hint.is_visible() for hint in hints] == [True, False]
 
 
 def test_the_same_trace_gives_the_same_bytes(small, tmp_path):

@@ -2,7 +2,10 @@ import base64
 import gzip
 import html
 import json
+import os
 import re
+import subprocess
+import sys
 import zipfile
 import zlib
 
@@ -22,6 +25,16 @@ from tritonparse.trace import frames
 AMD = FIXTURES / "versions" / "triton-3.9.0-hip-gfx942.ndjson.gz"
 NAME = "dedicated_log_triton_trace_{}_rank_none_pid_7_host_{}_.ndjson"
 SECRETS = ("zelda", "hyrule-9", "/home", "/project", "moon shot", "0.31337", "c0ffee", "/scratch")
+ASSERTING = """
+import torch, triton, triton.language as tl
+
+@triton.jit(debug=True)
+def checked(x, n):
+    tl.device_assert(n > 0, "n is small")
+    tl.store(x, n)
+
+checked[(1,)](torch.zeros(4, device="cuda"), 5)
+"""
 
 
 def spellings(data):
@@ -34,6 +47,11 @@ def spellings(data):
     yield "".join(
         chr(int(n)) for run in re.findall(r"\.b8 ([\d, ]+)", shown) for n in re.findall(r"\d+", run)
     )
+    for array in re.findall(r"= \{([\d, ]+)\}", shown):
+        yield "".join(chr(int(n)) for n in array.split(","))
+    for pattern, width in ((r"store i64 (\d{7,19}),", 8), (r"mov_b32\w* \w+, (0x\w{8})\b", 4)):
+        words = (int(number, 0).to_bytes(width, "little") for number in re.findall(pattern, shown))
+        yield b"".join(words).decode(errors="replace")
     for packed in re.findall(r'data-file="[^"]*">([^<]*)', text):
         yield from spellings(zlib.decompress(base64.b64decode(packed)))
 
@@ -152,6 +170,23 @@ def test_reproducers_still_run(reports, tmp_path):
     assert [list(kernels) for kernels in notes.values()] == [["vector_add"], ["row_softmax"]]
 
 
+@pytest.mark.triton
+def test_the_path_in_a_device_assert_goes_for_both_vendors(tmp_path):
+    # Repeated, so that some word of four bytes holds the mark however the message is aligned.
+    script = tmp_path / ("qqqq" * 3) / "asserting.py"
+    script.parent.mkdir()
+    script.write_text(ASSERTING)
+    command = ["run", "--target", "cuda:90,hip:gfx942", "--trace-dir", "logs", "-o", "plain", script]
+    environment = os.environ | {"TRITON_CACHE_DIR": str(tmp_path / "cache")}
+    subprocess.run([sys.executable, "-m", "tritonparse", *command], cwd=tmp_path, env=environment, check=True)
+    report = build_report(tmp_path / "logs", tmp_path / "redacted", redact=True)
+    assert leaks(tmp_path / "redacted", ["qqqq", "71717171"]) == set()
+    assert {name.rpartition(".")[2] for _, name in leaks(tmp_path / "plain", ["qqqq"])} >= {"ptx", "amdgcn"}
+    llir = "".join(file.read_text() for file in report.index.parent.rglob("*.llir"))
+    constants = re.findall(r'\[(\d+) x i8\] c"([^"]*)"', llir)
+    assert {int(length) - len(re.sub(r"\\..", "_", text)) for length, text in constants} == {0}
+
+
 def test_profiles_and_ranks_still_join(tmp_path):
     for source in (FIXTURES / "timed" / "graph", FIXTURES / "parsed-ranks"):
         plain, redacted = (build_report(source, tmp_path / str(on), redact=on) for on in (False, True))
@@ -200,6 +235,17 @@ def test_pytorchs_log_is_redacted_too(tmp_path):
     assert leaks(tmp_path / "out") == set()
 
 
+def test_redacting_is_no_change_against_a_plain_baseline(tmp_path):
+    code = "@triton.jit\ndef scale(x_ptr, n, BLOCK):\n    tl.store(x_ptr, n)  # see /home/zelda/notes\n"
+    source = {"file_path": "/project/kernels.py", "start_line": 10, "code": code}
+    trace = write_trace(tmp_path / "t.ndjson", [compilation("a", python_source=source), launch("a")])
+    plain = build_report(trace, tmp_path / "plain", baseline=trace)
+    for baseline in (trace, plain.index):
+        report = build_report(trace, tmp_path / "out", baseline=baseline, redact=True)
+        assert report.facts["comparison"] == plain.facts["comparison"]
+        assert leaks(tmp_path / "out") == set()
+
+
 def test_namesakes_in_files_of_one_name_stay_apart(tmp_path):
     events = [compilation(folder, path=f"/home/zelda/{folder}/ops.py") for folder in ("old", "new")]
     report = build_report(write_trace(tmp_path / "t.ndjson", events), tmp_path / "out", redact=True)
@@ -208,7 +254,8 @@ def test_namesakes_in_files_of_one_name_stay_apart(tmp_path):
 
 @pytest.mark.parametrize("user", ["dev", "root", "a", "mask", "offsets"])
 def test_a_users_name_never_mangles_code(tmp_path, user):
-    code = f"@triton.jit\ndef scale(x_ptr, n, BLOCK):\n    var = n\n    {user} = tl.load(x_ptr, mask=BLOCK /var/n)\n"
+    code = "@triton.jit\ndef scale(x_ptr, n, BLOCK):\n    var = n\n"
+    code += f"    {user} = tl.load(x_ptr, mask=BLOCK /var/n)\n"
     path = f"/home/{user}/k.py"
     event = compilation("a", path=path, python_source={"file_path": path, "start_line": 10, "code": code})
     trace = write_trace(tmp_path / NAME.format(user, "vm"), [event, launch("a")])

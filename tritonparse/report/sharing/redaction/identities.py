@@ -15,7 +15,7 @@ _COMMON = frozenset(
     docker dot env exp float for gluon gpu grid guest hip home host int jit kernel kernels language lib load
     local localhost log main mask master max min model node none nvidia opt packages public python pytorch
     rank rocm root run runner runtime server shared site src store sum tensor test the tmp torch trace train
-    triton ubuntu user usr var work worker workspace""".split()  # noqa: SIM905
+    triton ubuntu unknown user usr var work worker workspace""".split()  # noqa: SIM905
 )
 _SHORTEST = 3
 _NAME = rb"([^/\\\s\"':;,()<>\[\]]{1,64}(?:\\u[0-9a-f]{4}[\w.-]{0,64}){0,32})"

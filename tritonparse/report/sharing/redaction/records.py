@@ -72,6 +72,8 @@ def _redact(redactor: Redactor, key: str, value: Any) -> Any:
         return [_redact(redactor, key, item) for item in value]
     if not isinstance(value, dict):
         return value
+    if key == "file_path":  # where Triton's cache held each stage; never shown
+        return {}
     if key == "file_content":
         return {
             redactor.identifier(name): redactor.stage(name.rpartition(".")[2], text)
