@@ -123,3 +123,5 @@ def test_a_recompiled_graph_is_one_note_with_pytorchs_reason(study):
     events = generated("a", 0), generated("b", 1), generated("c", 1)
     (finding,) = findings(study(*events, reasons={"0/1": "size mismatch"}))
     assert (finding.severity, "size mismatch" in finding.details) == ("note", True)
+    (finding,) = findings(study(*events, reasons={"0/1": "0/0: size mismatch"}))
+    assert finding.message.endswith("2 more variants in 1.0 s, first because `size mismatch`")

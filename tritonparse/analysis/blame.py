@@ -7,7 +7,7 @@ from typing import NamedTuple, TypedDict
 from tritonparse.analysis.parameters import definition_line
 from tritonparse.analysis.subject import Subject
 from tritonparse.ir import Location
-from tritonparse.trace.frames import is_machinery
+from tritonparse.trace.frames import base_name, is_machinery
 
 
 class UserLine(NamedTuple):
@@ -34,6 +34,13 @@ def user_line(location: Location | None) -> UserLine | None:
         if not is_machinery(frame.file):
             return UserLine(frame.file, frame.line, location[-1].line)
     return UserLine(location[-1].file, location[-1].line)
+
+
+def name_line(location: Location | None) -> str | None:
+    """For a sentence: "line 33" in the kernel itself, and with its file in a function that it calls."""
+    if not location or not (at := user_line(location)):
+        return None
+    return f"line {at.line}" if at.called_from is None else f"{base_name(at.file)}:{at.line}"
 
 
 def blame(subject: Subject, locations: Iterable[Location | None] = ()) -> Blame:

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from tritonparse.analysis.blame import user_line
+from tritonparse.analysis.blame import name_line
 from tritonparse.analysis.finding import NotChecked
 from tritonparse.analysis.program import Access, Op, Run, ttir
 from tritonparse.analysis.program.arguments import distinct_bytes
@@ -127,7 +127,7 @@ class _Ledger:
         for loop in loops:
             trips = self.run.flow.lowering.trips(loop)
             if not self.run.is_known(trips):
-                where = f"the loop at line {at.line}" if (at := user_line(loop.location)) else "a loop"
+                where = f"the loop at {at}" if (at := name_line(loop.location)) else "a loop"
                 cause = (
                     "values that it computes or loads" if trips.opaque else "an argument that the trace lacks"
                 )

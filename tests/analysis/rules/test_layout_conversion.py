@@ -69,3 +69,19 @@ def test_a_loop_that_does_little_else(target):
 )
 def test_conversions_that_are_the_point_are_silent(target, compile):
     assert findings(RULE, compile(target)) == []
+
+
+@triton.jit
+def scan_product(a, b, out, n):
+    rows, columns = tl.arange(0, 64)[:, None], tl.arange(0, 64)[None, :]
+    left = tl.load(a + rows * n + columns)
+    for start in range(0, n, 64):
+        product = tl.dot(left, tl.load(b + rows * n + start + columns))
+        at = out + (tl.program_id(0) * 64 + rows) * n + start + columns
+        tl.store(at, tl.cumsum(product, 1))
+
+
+def test_nobody_is_told_to_turn_a_dot():
+    compiled = kernels.compiled(scan_product, HOPPER, grid=(64,), a=SQUARE, b=SQUARE, out=SQUARE, n=4096)
+    (finding,) = findings(RULE, compiled)
+    assert "the dot at line" in finding.advice and "same axis" not in finding.advice

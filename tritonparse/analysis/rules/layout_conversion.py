@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from tritonparse.analysis.blame import blame, user_line
+from tritonparse.analysis.blame import blame, name_line
 from tritonparse.analysis.finding import Evidence, Finding
 from tritonparse.analysis.program import Flow, Op, Program, Type, layout_kind, main_shape, read_blocked, ttgir
 from tritonparse.analysis.program.accesses import ACCESS_OPS
@@ -118,7 +118,7 @@ def _finding(subject: Subject, loop: Op | None, found: list[_Conversion]) -> Fin
         RULE,
         "warning" if is_grave else "note",
         f"passes {tiles} ({size(converted)}) through shared memory{when}, only to change the layout",
-        _advice(subject, parties, is_repeated),
+        _advice(subject, found[0], parties, is_repeated),
         **blame(subject, [_place(flow, each) for each in found]),
         details=f"{who} spread the tile over the warps in different ways. "
         "Each conversion writes it to shared memory, waits for all warps and reads it back.",
@@ -143,15 +143,21 @@ def _is_transpose(conversion: _Conversion) -> bool:
 
 def _name(flow: Flow, op: Op) -> str:
     tensor = next((flow.tensor_name(access) for access in flow.accesses if access.op is op), None)
-    line = f" at line {at.line}" if (at := user_line(op.location)) else ""
+    line = f" at {at}" if (at := name_line(op.location)) else ""
     return f"the {_ANCHORS[op.opcode]}{f' of `{tensor}`' if tensor else ''}{line}"
 
 
-def _advice(subject: Subject, parties: str | None, is_repeated: bool) -> str:
+def _advice(subject: Subject, conversion: _Conversion, parties: str | None, is_repeated: bool) -> str:
     if subject.variant.is_inductor:
         return "The op's tensors are contiguous along different axes: give them one memory layout if you can."
     if parties is None:
         where = "out of the loop" if is_repeated else "to one place"
         return f"Keep the tile in one orientation: move transposes and reshapes {where}."
+    if any(op and _ANCHORS[op.opcode] == "dot" for op in (conversion.producer, conversion.consumer)):
+        cure = "do that once, outside the loop" if is_repeated else "combine the other tiles first"
+        return (
+            f"A dot's layout is fixed by the tensor cores, so a tile is converted wherever {parties} meet. "
+            f"If the algorithm allows, {cure}."
+        )
     hoist = ", or transpose once outside the loop" * is_repeated
     return f"Let {parties} run along the same axis{hoist}."

@@ -1,5 +1,6 @@
 """A kernel is compiled over and over for the values of one constexpr."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping
 
 from tritonparse.analysis.causes import compile_seconds, graph_label, lacks_compile_times
@@ -13,6 +14,7 @@ RULE = "recompilation"
 # Two or three values are a switch that the author meant; more suggest a size that follows the data.
 MANY = 4
 _VALUES_SHOWN = 6
+_LONGEST_REASON = 120
 
 
 def check(
@@ -71,11 +73,14 @@ def _describe_graphs(
     seconds = compile_seconds(again)
     cost = "" if seconds is None else f" in {'at least ' * lacks_compile_times(again)}{seconds:.1f} s"
     known = [f"{label}: `{reasons[label]}`" for label in later[:_VALUES_SHOWN] if label in reasons]
+    # PyTorch starts its reason with the graph whose guard failed.
+    reason = re.sub(r"^[!\d/]+: ", "", reasons.get(later[0], ""))
+    why = f", first because `{reason}`" if 0 < len(reason) <= _LONGEST_REASON else ""
     return Finding(
         RULE,
         "note",
         f"comes from a frame that `torch.compile` compiled {len(later) + 1} times: after graph {first}, "
-        f"{len(again)} more variants{cost}",
+        f"{len(again)} more variants{cost}{why}",
         "If a size changed, mark it with `torch._dynamo.mark_dynamic` before the first call, or pad the "
         "input to a few fixed sizes.",
         details=f"PyTorch's reason for graph {'; '.join(known)}."
