@@ -23,6 +23,8 @@ SPILL, GRID = found("register-spill"), found("small-grid")
         ({"registers": 34}, {"registers": 255}, ["registers"]),
         ({"registers": 100}, {"registers": 125}, []),
         ({"registers": 16}, {"registers": 24}, []),
+        ({"registers": 20}, {"registers": 32}, []),
+        ({"registers": 20}, {"registers": 33}, ["registers"]),
         ({"registers": None}, {"registers": 255}, []),
         ({"registers": 34}, {"registers": 255, "target": "gfx942"}, []),
         ({"spill_bytes": 100, "findings": SPILL}, {"spill_bytes": 200, "findings": SPILL}, ["spill_bytes"]),

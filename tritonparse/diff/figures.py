@@ -28,6 +28,7 @@ class Figure:
     threshold: Threshold | None = None
     floor: float = 0  # a relative threshold lets a move this small pass
     is_price: bool = False  # what a kernel pays for a gain elsewhere
+    free: float = 0  # up to this, the figure costs nothing on any chip
 
 
 def _count(value: float) -> str:
@@ -42,7 +43,7 @@ FIGURES = {
     figure.key: figure
     for figure in (
         Figure("gpu_seconds", "time for a launch", _time, 1, Threshold(0.10), floor=2e-6),
-        Figure("registers", "registers", _count, 1, Threshold(0.25), floor=8, is_price=True),
+        Figure("registers", "registers", _count, 1, Threshold(0.25), floor=8, is_price=True, free=32),
         Figure("spill_bytes", "spills", words.size, 1, Threshold(0.10)),
         Figure("shared_bytes", "shared memory", words.size, 1, Threshold(0.50), floor=4096, is_price=True),
         Figure("occupancy", "occupancy", "{:.0%}".format, -1, is_price=True),
@@ -111,6 +112,8 @@ class FigureChange:
             return self.worsening > threshold.amount
         # The floor belongs to the default: one who asks for 0% means it.
         floor = 0 if self.key in thresholds else self.figure.floor
+        if self.key not in thresholds and (self.after or 0) <= self.figure.free:
+            return False
         return self.worsening > max(threshold.amount * (self.before or 0), floor)
 
 
