@@ -78,7 +78,9 @@ def add_lines(file: SourceFile, wanted: Iterable[int], texts: list[SourceText]) 
         span = (number, number) if file.is_library else _enclosing_function(text, number)
         for line in _highlighted(text, *span):
             lines.setdefault(line.number, line)
-    file.lines = [lines[number] for number in sorted(lines)]
+    # The kernel stays first, also if functions that it calls stand above it.
+    start = file.lines[0].number if file.lines else 0
+    file.lines = [lines[number] for number in sorted(lines, key=lambda number: (number < start, number))]
     for previous, line in zip(file.lines, file.lines[1:], strict=False):
         line.after_gap = line.number != previous.number + 1
 

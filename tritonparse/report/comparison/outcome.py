@@ -47,7 +47,8 @@ class PairOutcome:
     @property
     def code(self) -> str:
         if self.result.changed:
-            return f"code changed in {words.series(self.result.changed)}"
+            rest = "" if self.result.complete else "; not all stages compared"
+            return f"code changed in {words.series(self.result.changed)}{rest}"
         return "no change in code" if self.result.complete else "code not compared in full"
 
     @property

@@ -1,0 +1,59 @@
+"""What pages say of figures that are partial, absent or large, and what they show first."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from tests.events import compilation, digest, launch, write_trace
+from tritonparse.analysis.traits import Trait, compare
+from tritonparse.report import build_report
+from tritonparse.report.comparison.outcome import PairOutcome
+from tritonparse.report.comparison.page import PageResult
+from tritonparse.report.sources import add_lines, show_kernel
+from tritonparse.trace.events import SourceText
+
+
+@pytest.fixture
+def pages(tmp_path):
+    def index_and_kernel(*events):
+        out = tmp_path / "report"
+        report = build_report(write_trace(tmp_path / "trace.ndjson", events), out, jobs=1)
+        return [(out / page).read_text() for page in ("index.html", report.facts["kernels"][0]["page"])]
+
+    return index_and_kernel
+
+
+@pytest.mark.parametrize(("cache_hit", "partial"), [(None, True), (True, False)])
+def test_compile_time_is_a_lower_bound_if_a_worker_compiled(pages, cache_hit, partial):
+    for page in pages(compilation("a"), compilation("b", block=64, times=None, cache_hit=cache_hit)):
+        assert "500 ms" in page and ("at least 500 ms" in page) == partial
+
+
+@pytest.mark.parametrize(("loser", "text"), [(1.2, "20% ahead of the"), (5.7, "5.7 times as fast as the")])
+def test_the_lead_of_a_pick(pages, loser, text):
+    candidates = [
+        {"hash": digest("a"), "milliseconds": 1.0, "picked": True},
+        {"hash": digest("b"), "milliseconds": loser},
+    ]
+    tuning = {"event_type": "autotune", "kernel_name": "scale", "candidates": candidates}
+    assert text in pages(compilation("a"), compilation("b", block=64), tuning, launch("a"))[1]
+
+
+def test_a_size_that_inductor_no_longer_writes_in_is_called_dynamic():
+    (change,) = compare({"xnumel": Trait("size", "512")}, {"xnumel": Trait("dtype", None, "i32")})
+    assert (change.before, change.after) == ("512", "dynamic")
+
+
+def test_the_kernel_comes_before_a_helper_that_stands_above_it():
+    helper = SourceText(file_path="k.py", start_line=1, code="def twice(x):\n    return 2 * x\n")
+    kernel = SourceText(file_path="k.py", start_line=5, code="def scale(x):\n    twice(x)\n")
+    file = show_kernel(kernel)
+    add_lines(file, [2, 6], [kernel, helper])
+    assert [(line.number, line.after_gap) for line in file.lines] == [(5, 0), (6, 0), (1, 1), (2, 0)]
+
+
+@pytest.mark.parametrize("complete", [True, False])
+def test_a_stage_that_was_not_compared_is_not_passed_off_as_unchanged(complete):
+    outcome = SimpleNamespace(result=PageResult(None, ["TTGIR"], complete))
+    rest = "" if complete else "; not all stages compared"
+    assert PairOutcome.code.fget(outcome) == f"code changed in TTGIR{rest}"
