@@ -9,7 +9,7 @@ import sys
 import pytest
 from click.testing import CliRunner
 
-from tests.events import NVIDIA
+from tests.events import NVIDIA, compilation, write_trace
 from tritonparse.cli import main
 from tritonparse.output import list_files
 
@@ -118,3 +118,11 @@ def test_a_bare_args_list_may_stand_before_the_source():
     assert before.output == invoke("info", NVIDIA, "--kernel", "vector_add", "--args-list").output
     assert " = " in before.output
     assert invoke("info", "--args-list", "num_warps=4").exit_code == 2
+
+
+def test_a_kernel_that_failed_to_compile_is_not_said_to_be_missing_or_idle(tmp_path):
+    trace = write_trace(tmp_path / "trace.ndjson", [compilation("a", error={"type": "CompilationError"})])
+    assert "0 launches, 1 variant failed" in invoke("info", trace).output
+    for choice in ([], ["--kernel", "scale"]):
+        result = invoke("reproduce", trace, *choice)
+        assert result.exit_code == 1 and "'scale' failed before any launch" in result.output

@@ -161,6 +161,8 @@ def test_a_program_without_kernels(start, tmp_path, program, expected):
         (["-o", "report", "python", "program.py"], 1, "without `python`"),
         (["-o", ".", "program.py"], 1, "--overwrite"),
         (["-o", "program.py/report", "program.py"], 1, "cannot write program.py/report: Not a directory"),
+        (["--zip", "program.py/a.zip", "-o", "report", "program.py"], 1, "cannot write program.py"),
+        (["--sarif", "program.py/a.sarif", "-o", "report", "program.py"], 1, "cannot write program.py"),
         (["--notes", "gone.md", "-o", "report", "program.py"], 1, "gone.md: cannot read the notes"),
         (["--procedure-checks", "program.py", "-o", "report", "program.py"], 1, "not valid JSON"),
     ],

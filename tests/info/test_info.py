@@ -43,7 +43,7 @@ def test_kernels_are_listed_with_their_launches(logs):
     ]
     facts = json.loads(info(logs, "--json", "--args-list", "BLOCK=1").stdout)
     counts = {"variants": 2, "launches": 1, "benchmark_launches": 4, "matching_launches": 3}
-    assert facts["kernels"][2] == {"name": "matmul", **counts}
+    assert facts["kernels"][2] == {"name": "matmul", "failed_variants": 0, **counts}
     assert "line 11: 1 launch of add without a hash" in facts["warnings"][0]
 
 

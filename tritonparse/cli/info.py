@@ -5,7 +5,7 @@ import click
 _EXAMPLES = """\b
 Examples:
   tritonparse info ./logs
-  tritonparse info ./logs --kernel matmul_kernel --args-list 'num_warps=4,a.shape[0]=1024'"""
+  tritonparse info ./logs --kernel matmul_kernel --args-list 'num_warps=4,a_ptr.shape[0]=1024'"""
 
 
 @click.command(epilog=_EXAMPLES)

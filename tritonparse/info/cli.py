@@ -17,6 +17,7 @@ from tritonparse.info.query import (
 from tritonparse.terminal import say, warn
 from tritonparse.trace.files import Sources, list_sources
 from tritonparse.trace.opening import open_trace
+from tritonparse.words import count
 from tritonparse.workers import Workers
 
 __all__ = ["info_command"]
@@ -69,6 +70,8 @@ def _kernel_lines(kernels: list[KernelRow], source: str) -> Iterator[str]:
         notes = [f" (id: 0-{kernel.total - 1})"] if kernel.total else []
         if kernel.benchmark_launches:
             notes.append(f", {kernel.benchmark_launches} of them for autotuning")
+        if kernel.failed_variants:
+            notes.append(f", {count(kernel.failed_variants, 'variant')} failed")
         if kernel.matching_launches is not None:
             notes.append(f", {kernel.matching_launches} matching")
         yield f"  {kernel.name:30} {kernel.total:3} launches{''.join(notes)}"

@@ -21,6 +21,7 @@ class KernelRow:
 
     name: str
     variants: int = 0
+    failed_variants: int = 0  # those of `variants` that did not compile or load
     launches: int = 0
     benchmark_launches: int = 0  # beside `launches`; launch ids count both
     matching_launches: int | None = None  # None: there is no filter
@@ -64,6 +65,7 @@ def list_kernels(trace: Trace) -> list[KernelRow]:
     for kernel in trace.kernels:
         row = rows.setdefault(kernel.name, KernelRow(kernel.name))
         row.variants += len(kernel.variants)
+        row.failed_variants += sum(variant.error is not None for variant in kernel.variants)
         row.launches += kernel.launches
         row.benchmark_launches += kernel.benchmark_launches
     return [rows[name] for name in sorted(rows)]

@@ -11,6 +11,7 @@ from tritonparse.trace.places import Event
 
 _RANGES_SHOWN = 12
 _NAMES_SHOWN = 30
+_FAILED = "failed before any launch; `tritonparse report` gives a script that repeats the failure"
 
 
 def launch_at(trace: Trace, line: int) -> Event:
@@ -32,8 +33,10 @@ def launch_at(trace: Trace, line: int) -> Event:
 
 def launch_of(trace: Trace, kernel_name: str, launch_id: int) -> tuple[int, Event]:
     """`launch_id` counts all launches of the kernels with that name from 0, an autotuner's too."""
-    _require_launches(trace)
     total = sum(kernel.tally.total for kernel in trace.kernels if kernel.name == kernel_name)
+    if not total and any(variant.error for variant in trace.variants if variant.name == kernel_name):
+        raise ReproducerError(f"{kernel_name!r} {_FAILED}")
+    _require_launches(trace)
     if not total:
         close = difflib.get_close_matches(kernel_name, [k.name for k in trace.kernels if k.tally.total], n=1)
         hint = f" Did you mean {close[0]!r}?" if close else ""
@@ -74,6 +77,8 @@ def _launches(trace: Trace) -> Iterator[tuple[int, Event, Launch]]:
 
 def _require_launches(trace: Trace) -> None:
     if not any(kernel.tally.total for kernel in trace.kernels):
+        if failed := next((variant for variant in trace.variants if variant.error), None):
+            raise ReproducerError(f"the trace has no launches: {failed.name!r} {_FAILED}")
         raise ReproducerError("the trace has no launches; record them with enable_trace_launch=True")
 
 

@@ -15,7 +15,7 @@ from tritonparse.diff.figures import FIGURES
 from tritonparse.diff.regressions import Regression
 from tritonparse.diff.snapshot import FindingSnapshot, KernelSnapshot, Snapshot, VariantSnapshot
 from tritonparse.errors import OutputError
-from tritonparse.output import staged_folder
+from tritonparse.output import check_writable, staged_folder
 from tritonparse.report.comparison.outcome import Comparison
 from tritonparse.report.comparison.policy import RULES, Policy
 from tritonparse.report.destination import write_text
@@ -28,6 +28,7 @@ _LINK_SIGNS = re.compile(r"[\\\[\]]")
 
 def check_sarif_destination(path: Path) -> None:
     """Only a log of ours is ever replaced."""
+    check_writable(path.parent)
     if not os.path.lexists(path):
         return
     if path.is_file():

@@ -11,7 +11,7 @@ from typing import Any
 
 from tritonparse import words
 from tritonparse.errors import OutputError
-from tritonparse.output import staged_folder
+from tritonparse.output import check_writable, staged_folder
 from tritonparse.report.comparison.policy import OptionError
 from tritonparse.report.destination import MANIFEST, staged_report
 from tritonparse.report.sharing.budget import fit
@@ -68,6 +68,7 @@ def plan_delivery(
         if _collides(path.resolve(), out.resolve()) or path.resolve() in map(Path.resolve, packages):
             raise OptionError(f"{path} is needed for another part of the report; rename the {package.noun}")
         _check_free(path, package)
+        check_writable(path.parent)
         packages[path] = package
     return Delivery(out, packages, max_size)
 
