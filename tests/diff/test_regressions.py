@@ -28,6 +28,8 @@ SPILL, GRID = found("register-spill"), found("small-grid")
         ({"registers": None}, {"registers": 255}, []),
         ({"registers": 34}, {"registers": 255, "target": "gfx942"}, []),
         ({"spill_bytes": 100, "findings": SPILL}, {"spill_bytes": 200, "findings": SPILL}, ["spill_bytes"]),
+        ({"spill_bytes": 0}, {"spill_bytes": 16}, []),
+        ({"spill_bytes": 0}, {"spill_bytes": 64}, ["spill_bytes"]),
         ({"spill_bytes": 0}, {"spill_bytes": 200, "findings": SPILL}, ["register-spill"]),
         ({"shared_bytes": 20_000}, {"shared_bytes": 60_000}, ["shared_bytes"]),
         ({"shared_bytes": 20_000, "pipeline_depth": 1}, {"shared_bytes": 60_000, "pipeline_depth": 3}, []),

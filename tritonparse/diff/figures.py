@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tritonparse import words
+from tritonparse.analysis.rules.register_spill import WARNING_BYTES
 from tritonparse.diff.snapshot import VariantSnapshot
 
 
@@ -28,7 +29,7 @@ class Figure:
     threshold: Threshold | None = None
     floor: float = 0  # a relative threshold lets a move this small pass
     is_price: bool = False  # what a kernel pays for a gain elsewhere
-    free: float = 0  # up to this, the figure costs nothing on any chip
+    free: float = 0  # up to this, the figure costs next to nothing on any chip
 
 
 def _count(value: float) -> str:
@@ -44,7 +45,7 @@ FIGURES = {
     for figure in (
         Figure("gpu_seconds", "time for a launch", _time, 1, Threshold(0.10), floor=2e-6),
         Figure("registers", "registers", _count, 1, Threshold(0.25), floor=8, is_price=True, free=32),
-        Figure("spill_bytes", "spills", words.size, 1, Threshold(0.10)),
+        Figure("spill_bytes", "spills", words.size, 1, Threshold(0.10), free=WARNING_BYTES - 1),
         Figure("shared_bytes", "shared memory", words.size, 1, Threshold(0.50), floor=4096, is_price=True),
         Figure("occupancy", "occupancy", "{:.0%}".format, -1, is_price=True),
         Figure("pipeline_depth", "pipeline depth", _count, -1),

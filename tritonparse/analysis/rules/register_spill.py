@@ -20,7 +20,7 @@ from tritonparse.words import by, size
 RULE = "register-spill"
 
 # Well-tuned kernels often spill a few words, which stay in the cache. That is only worth a note.
-_WARNING_BYTES = 64
+WARNING_BYTES = 64
 _WARNING_BYTES_OUTSIDE_LOOPS = 256
 _WARNING_SHARE = 0.05  # of the instructions in loops
 
@@ -69,7 +69,7 @@ def check(subject: Subject) -> Iterator[Finding]:
         return
     traffic, tile, budget = _find_traffic(subject), _largest_tile(subject), _find_budget(subject)
     share = len(traffic.indexes) / traffic.among if traffic else 0
-    threshold = _WARNING_BYTES_OUTSIDE_LOOPS if traffic and traffic.spares_loops else _WARNING_BYTES
+    threshold = _WARNING_BYTES_OUTSIDE_LOOPS if traffic and traffic.spares_loops else WARNING_BYTES
     matters = usage.spill_bytes >= threshold or (traffic and traffic.in_loops and share >= _WARNING_SHARE)
     location, evidence = _busiest_place(traffic) if traffic else (None, [])
     if tile:
