@@ -112,3 +112,9 @@ def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
     with TritonParseManager(log_dir="~/logs", out="~/parsed", report="~/report"):
         trace_a_kernel()
     assert sorted(os.listdir("home")) == ["logs", "parsed", "report"]
+
+
+def test_a_temporary_folder_does_not_name_the_report(tmp_path):
+    with TritonParseManager(report=tmp_path / "report"):
+        trace_a_kernel()
+    assert json.loads((tmp_path / "report" / "report.json").read_text())["title"] == "Triton kernels"

@@ -120,5 +120,5 @@ def read_extras(
 
 def _default_title(sources: list[Path]) -> str:
     names = dict.fromkeys(Path(os.path.abspath(source)).name for source in sources)
-    generic = len(names) > 3 or any(name.startswith("dedicated_log_triton_trace") for name in names)
+    generic = len(names) > 3 or any(name.startswith(_GENERATED_NAMES) for name in names)
     return "Triton kernels" if generic else ", ".join(names) or "Triton kernels"
