@@ -31,6 +31,8 @@ from tritonparse.workers import Workers
 
 PathLike = str | os.PathLike[str]
 
+_GENERATED_NAMES = ("dedicated_log_triton_trace", "tritonparse-trace-")  # no use as a title
+
 
 @dataclass(frozen=True)
 class Report:
