@@ -95,11 +95,13 @@ def _render(history: History, title: str) -> str:
 def _kernel_row(key: str, reports: Sequence[StoredReport], figures: Sequence[Figure]) -> KernelRow:
     kernel = reports[-1].kernels[key]
     states = [report.kernels.get(key) for report in reports]
-    series = [_series(figure, [state and _read(state, figure) for state in states]) for figure in figures]
+    series = [_series(figure, [_read(state, figure) for state in states]) for figure in figures]
     return KernelRow(kernel, reports[-1].link(kernel.page), series)
 
 
-def _read(state: KernelState, figure: Figure) -> Reading | None:
+def _read(state: KernelState | None, figure: Figure) -> Reading | None:
+    if state is None:
+        return None
     if figure is _FINDINGS:
         return Reading(state.severities.total()) if state.examined else None
     return state.readings.get(figure.key)
