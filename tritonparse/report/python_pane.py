@@ -11,7 +11,7 @@ from markupsafe import Markup
 from tritonparse.analysis.finding import Finding
 from tritonparse.ir import Listing, Location, Position, SourceMap, find_stage
 from tritonparse.ir.listing import INSTRUCTION
-from tritonparse.report.sources import SourceFile, SourceLine, add_lines, show_kernel
+from tritonparse.report.sources import SourceFile, SourceLine, add_lines, long_calls, show_kernel
 from tritonparse.report.urls import stage_key
 from tritonparse.trace.events import SourceText
 from tritonparse.trace.frames import is_machinery
@@ -61,6 +61,8 @@ class PythonPane:
                 if line.number in wanted.get(path, ()):
                     line.link_class = f"s{self.class_count}"
                     self.class_count += 1
+        for text in filter(None, (source, *others)):
+            self._link_first_lines(text)
         self.links = {id(location): self._link(location) for location in locations}
         self._fill_gutter(listings)
 
@@ -77,6 +79,14 @@ class PythonPane:
 
     def _ir_path(self, path: str) -> str:
         return (self._home or path) if path == self._recorded_path else path
+
+    def _link_first_lines(self, text: SourceText) -> None:
+        """Triton may file a call under the line of its last argument. A reader clicks on its name."""
+        path = self._ir_path(text.file_path)
+        for first, last in long_calls(text).items() if not is_machinery(path) else ():
+            head, tail = self._lines.get((path, first)), self._lines.get((path, last))
+            if head and tail and not head.link_class:
+                head.link_class = tail.link_class
 
     def _link(self, location: Location) -> LineLink:
         own = [at for at in location if at.file == self._home or not is_machinery(at.file)] or [location[-1]]

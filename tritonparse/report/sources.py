@@ -1,8 +1,12 @@
 """The Python text that a page shows: a kernel, and as much of the functions it calls as the trace holds."""
 
+import ast
+import functools
 import html
 import itertools
 import re
+import textwrap
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -17,6 +21,7 @@ from tritonparse.trace.model import Variant
 
 # Inductor's decorators hold kilobytes of settings; longer ones than this are folded.
 _DECORATOR_LIMIT = 800
+_PARSE_LIMIT = 200_000
 _WORD = re.compile(r"\w+")
 
 
@@ -85,6 +90,25 @@ def add_lines(file: SourceFile, wanted: Iterable[int], texts: list[SourceText]) 
         line.after_gap = line.number != previous.number + 1
 
 
+@functools.lru_cache(maxsize=256)
+def long_calls(source: SourceText) -> dict[int, int]:
+    """For each call that spans lines: from its first line to that of its last argument."""
+    if len(source.code) > _PARSE_LIMIT:
+        return {}
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            tree = ast.parse(textwrap.dedent(source.code))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return {}
+    offset, spans = source.start_line - 1, dict[int, int]()
+    for call in ast.walk(tree):
+        if isinstance(call, ast.Call) and call.end_lineno != call.lineno:
+            last = max(node.lineno for node in ast.walk(call) if isinstance(node, ast.expr))
+            spans.setdefault(call.lineno + offset, last + offset)
+    return spans
+
+
 class KernelSources:
     """A kernel that calls another has its callee's text in that kernel's record, if nowhere else."""
 
@@ -116,7 +140,7 @@ def _highlighted(source: SourceText, first: int, last: int) -> list[SourceLine]:
     texts = _excerpt(source, first, last)
     code = "\n".join(texts)
     # Pygments reads about 1 MB a second, and less on text that is not Python.
-    marked = highlight_python(code) if len(code) < 200_000 else [html.escape(text) for text in texts]
+    marked = highlight_python(code) if len(code) < _PARSE_LIMIT else [html.escape(text) for text in texts]
     numbers = range(max(first, source.start_line), last + 1)
     return [SourceLine(n, Markup(markup)) for n, markup, _ in zip(numbers, marked, texts, strict=False)]
 

@@ -1,5 +1,6 @@
 """What pages say of figures that are partial, absent or large, and what they show first."""
 
+import re
 from types import SimpleNamespace
 
 import pytest
@@ -57,3 +58,14 @@ def test_a_stage_that_was_not_compared_is_not_passed_off_as_unchanged(complete):
     outcome = SimpleNamespace(result=PageResult(None, ["TTGIR"], complete))
     rest = "" if complete else "; not all stages compared"
     assert PairOutcome.code.fget(outcome) == f"code changed in TTGIR{rest}"
+
+
+def test_a_call_over_several_lines_lights_its_code_from_its_first_line(tmp_path):
+    code = "@triton.jit\ndef scale(x, n, B):\n    tl.store(\n        x,\n        n,\n    )\n"
+    event = compilation(
+        "a", python_source={"file_path": "/project/kernels.py", "start_line": 8, "code": code}
+    )
+    report = build_report(write_trace(tmp_path / "trace.ndjson", [event]), tmp_path / "report", jobs=1)
+    page = (tmp_path / "report" / report.facts["kernels"][0]["variants"][0]["page"]).read_text()
+    # The IR names line 12 alone.
+    assert dict(re.findall(r'<p id="L(\d+)" class="(s\d+)', page)) == {"10": "s0", "12": "s0"}
