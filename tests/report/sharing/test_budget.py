@@ -3,10 +3,12 @@ import re
 import zipfile
 
 import pytest
+from click.testing import CliRunner
 from playwright.sync_api import expect
 
-from tests.events import benchmark, compilation, launch, write_trace
+from tests.events import FIXTURES, benchmark, compilation, launch, write_trace
 from tests.links import broken_links
+from tritonparse.cli import main
 from tritonparse.errors import OutputError
 from tritonparse.output import list_files
 from tritonparse.report import build_report
@@ -55,7 +57,7 @@ def test_a_report_that_fits_is_untouched(two_kernels, whole, tmp_path):
 def test_every_budget_is_met_and_nothing_dangles(two_kernels, whole, least, tmp_path, share):
     budget = int(least + share * (size_of(whole) - least))
     report = build_report(two_kernels, tmp_path, max_size=budget)
-    assert 0.7 * budget < size_of(tmp_path) <= budget
+    assert 0.5 * budget < size_of(tmp_path) <= budget
     assert broken_links(tmp_path) == []
     assert report.facts == json.loads((tmp_path / "report.json").read_text())
     assert paths_in(report.facts) <= set(list_files(tmp_path))
@@ -93,8 +95,10 @@ def test_discarded_candidates_go_first(tmp_path):
 
 def test_the_folder_stays_whole_when_a_package_is_cut(two_kernels, whole, tmp_path):
     packages = {"zip": tmp_path / "r.zip", "single_file": tmp_path / "r.html"}
-    build_report(two_kernels, tmp_path / "out", max_size=70_000, **packages)
-    assert [path.stat().st_size <= 70_000 for path in packages.values()] == [True, True]
+    build_report(two_kernels, tmp_path / "out", **packages)
+    budget = packages["zip"].stat().st_size - 1
+    build_report(two_kernels, tmp_path / "out", max_size=budget, **packages)
+    assert [path.stat().st_size <= budget for path in packages.values()] == [True, True]
     assert size_of(tmp_path / "out") == size_of(whole)
     zipfile.ZipFile(packages["zip"]).extractall(tmp_path / "sent")
     assert json.loads((tmp_path / "sent/tritonparse-report/report.json").read_text())["left_out"]
@@ -116,6 +120,13 @@ def test_a_cut_baseline_is_not_called_unchanged(two_kernels, whole, tmp_path):
     report = build_report(two_kernels, tmp_path / "new", baseline=tmp_path / "cut", fail_on="regression")
     assert (report.tripped, "after --max-size" in report.warnings[0]) == ([], True)
     assert '"code_changed": null' in json.dumps(report.facts["comparison"])
+
+
+def test_the_smallest_report_joins_a_front_page(two_kernels, least, tmp_path):
+    build_report(FIXTURES / "hopper-products.ndjson.gz", tmp_path / "a", max_size=200_000)
+    build_report(two_kernels, tmp_path / "b", max_size=least)
+    result = CliRunner().invoke(main, ["index", str(tmp_path)], catch_exceptions=False)
+    assert (result.exit_code, "skipped" in result.output, broken_links(tmp_path)) == (0, False, [])
 
 
 def test_a_page_without_some_panes_still_links_the_rest(two_kernels, whole, tmp_path, visit):

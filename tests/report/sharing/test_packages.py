@@ -105,6 +105,6 @@ def test_a_failed_build_leaves_everything_as_it_was(small, tmp_path):
     build_report(small, tmp_path / "out", zip=options["zip"])
     before = {name: (tmp_path / name).read_bytes() for name in list_files(tmp_path)}
     with pytest.raises(TritonParseError, match="the single file needs"):  # the zip has been written by then
-        build_report(small, tmp_path / "out", title="New", max_size=30_000, **options)
+        build_report(small, tmp_path / "out", title="New", max_size=len(before["r.zip"]) + 1000, **options)
     assert {name: (tmp_path / name).read_bytes() for name in list_files(tmp_path)} == before
     assert not (tmp_path / "new").exists()

@@ -158,6 +158,9 @@ def test_lines_links_and_findings_survive(reports):
         )
 
     assert outline(redacted) == outline(plain)
+    assert any(
+        warning.startswith("trace1_rank_none_pid_7_host_1.ndjson, line 7") for warning in redacted.warnings
+    )
     assert broken_links(root / "redacted") == []
 
 

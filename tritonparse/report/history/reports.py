@@ -28,7 +28,7 @@ class Finding(msgspec.Struct):
     rule: str
     severity: str
     message: str = ""
-    page: str = ""
+    page: str | None = None  # None if --max-size left it out
 
 
 class _Variant(msgspec.Struct):
@@ -101,9 +101,11 @@ class StoredReport:
         ]
         return sum(times) if times else None
 
-    def link(self, page: str = "") -> str:
+    def link(self, page: str | None = None) -> str:
         """A path that was read from disk can't be trusted to stay within the report."""
-        return f"{quote(os.fsencode(self.name))}/{page if _OWN_PAGE.fullmatch(page) else 'index.html'}"
+        return (
+            f"{quote(os.fsencode(self.name))}/{page if page and _OWN_PAGE.fullmatch(page) else 'index.html'}"
+        )
 
 
 @dataclass

@@ -41,7 +41,7 @@ def fit(draft: Draft, form: Form, budget: int) -> list[Omission]:
     while size > budget:
         if count == len(details):
             raise OutputError(
-                f"--max-size {budget:,} bytes is too little: with only the index and the findings, "
+                f"--max-size {budget:,} bytes is too little: with only the index and the kernels' pages, "
                 f"the {form.noun} needs {math.ceil(size / 1000)}kB"
             )
         excess, start = size - budget * (1 - _MARGIN_SHARE) + _MARGIN_BYTES, count

@@ -25,12 +25,11 @@ class Kind(Enum):
     FINAL_STAGES = "TTGIR and assembly of variants in use"
     BASELINE_DIFFS = "comparisons with the baseline"
     VARIANT_PAGES = "pages and reproducers of variants in use"
-    KERNEL_PAGES = "pages of kernels"
 
 
 @dataclass(frozen=True)
 class Detail:
-    """What one variant, kernel or comparison has of one kind."""
+    """What one variant or comparison has of one kind."""
 
     kind: Kind
     files: tuple[str, ...] = ()
@@ -39,12 +38,10 @@ class Detail:
 
 
 def list_details(facts: dict[str, Any], files: Collection[str]) -> list[Detail]:
-    kernels = sorted(facts["kernels"], key=lambda k: max(map(_worth, k["variants"]), default=()))
-    variants = sorted((variant for kernel in kernels for variant in kernel["variants"]), key=_worth)
+    variants = sorted((variant for kernel in facts["kernels"] for variant in kernel["variants"]), key=_worth)
     details = [
         *(Detail(_kind_of_diff(name), (name,)) for name in files if _is_diff(name)),
         *(detail for variant in variants for detail in _of_variant(variant) if detail.files or detail.panes),
-        *(Detail(Kind.KERNEL_PAGES, (kernel["page"],)) for kernel in kernels),
     ]
     return [detail for kind in Kind for detail in details if detail.kind is kind]
 

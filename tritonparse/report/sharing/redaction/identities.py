@@ -24,7 +24,8 @@ _IN_PATHS = [re.compile(start + _NAME) for start in _BEFORE_NAMES]
 _TRACE_NAME = re.compile(
     rf"(?<={TRACE_PREFIX})([^/\s]+?)(?=_rank_|_pid_|_host_|_?_mapped|_?\.(?:bin|ndjson|clp))"
 )
-_HOST_FIELD = re.compile(r"(?<=_host_)[A-Za-z0-9-]+(?=[_.])")
+# A small number is what the redacted copy of a trace has for its host.
+_HOST_FIELD = re.compile(r"(?<=_host_)(?!\d{1,4}[_.])[A-Za-z0-9-]+(?=[_.])")
 _DOMAIN = r"(?:\.[\w-]+)"
 
 
