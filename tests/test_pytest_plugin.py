@@ -8,22 +8,11 @@ import tarfile
 
 import pytest
 
+from tests.cli.test_run import KERNEL
 from tests.events import compilation, launch, write_trace
 from tritonparse.report import build_report
 from tritonparse.trace import open_trace
 
-# Without PyTorch, which takes longer to import than the rest takes to run.
-KERNELS = """\
-import triton
-import triton.language as tl
-
-@triton.jit
-def count(N: tl.constexpr):
-    tl.device_print("n", tl.arange(0, N))
-
-def launch(size=32):
-    count[(1,)](size)
-"""
 TESTS = """\
 import subprocess, sys
 import pytest
@@ -57,7 +46,7 @@ def run(tmp_path, tmp_path_factory):
     """Writes `files` into a project, and runs a command there. With an entry point, `-p` changes nothing."""
 
     def run_in_project(command, files=None, status=0, **variables):
-        for name, text in {"kernels.py": KERNELS, "pytest.ini": "[pytest]\n", **(files or {})}.items():
+        for name, text in {"kernels.py": KERNEL, "pytest.ini": "[pytest]\n", **(files or {})}.items():
             (tmp_path / name).parent.mkdir(exist_ok=True)
             (tmp_path / name).write_text(text)
         environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}

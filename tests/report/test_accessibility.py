@@ -61,8 +61,8 @@ def test_axe_finds_nothing_serious(visit, pages, kind):
 def test_axe_finds_text_that_is_faint_only_in_the_dark(visit, pages):
     page = visit(pages["bisect"])
     page.add_style_tag(content="h1 { color: #222 }")
-    (violation,) = violations(page)
-    assert "contrast" in violation
+    found = violations(page)
+    assert found and [text for text in found if "#222222, background color: #0" not in text] == []
 
 
 @pytest.mark.parametrize("kind", KINDS)
