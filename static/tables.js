@@ -1,6 +1,5 @@
 // Sorting and filtering of tables. Every page reads the same without it.
 "use strict";
-document.documentElement.classList.remove("plain");
 {
   const collator = new Intl.Collator("en", { numeric: true });
   const dataRows = (body) => [...body.rows].filter((row) => !row.classList.contains("group"));

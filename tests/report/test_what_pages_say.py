@@ -69,3 +69,8 @@ def test_a_call_over_several_lines_lights_its_code_from_its_first_line(tmp_path)
     page = (tmp_path / "report" / report.facts["kernels"][0]["variants"][0]["page"]).read_text()
     # The IR names line 12 alone.
     assert dict(re.findall(r'<p id="L(\d+)" class="(s\d+)', page)) == {"10": "s0", "12": "s0"}
+
+
+def test_the_rules_for_readers_without_scripts_are_dropped_before_the_body_loads(pages):
+    for page in pages(compilation("a")):
+        assert page.index('classList.remove("plain")') < page.index("<body")
