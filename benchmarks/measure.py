@@ -69,4 +69,7 @@ def _own_bytes(process: psutil.Process) -> int:
 
 
 def _largest_bytes(usage: resource.struct_rusage) -> int:
+    """A child starts with this process's peak as its own, so only a higher one says anything of it."""
+    if usage.ru_maxrss <= resource.getrusage(resource.RUSAGE_SELF).ru_maxrss:
+        return 0
     return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)

@@ -86,7 +86,7 @@ def many_ranks(compilations, launches, scratch):
     print(f"{RANKS} ranks: {report(folder)}", flush=True)
     with LocalCluster(threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
         client = report(folder, "--scheduler", cluster.scheduler_address)
-    print(f"{RANKS} ranks on {len(cluster.worker_spec) or 'local'} Dask workers, the client alone: {client}")
+    print(f"{RANKS} ranks on a local Dask cluster; of CPU and memory, the client alone: {client}")
 
 
 def main():
