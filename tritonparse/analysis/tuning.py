@@ -73,6 +73,11 @@ def list_tunings(
     return recorded + _from_launches([v for v in kernel.variants if v not in covered], traits)
 
 
+def picked_variants(tunings: Iterable[Tuning]) -> set[Variant | None]:
+    """None stands for a pick that is no Triton kernel."""
+    return {tuning.pick.variant for tuning in tunings if tuning.pick}
+
+
 def discarded_variants(tunings: Iterable[Tuning]) -> set[Variant]:
     """Candidates that the program never used. Without a GPU no pick is real, so none is discarded."""
     entrants = [entrant for tuning in tunings for entrant in tuning.entrants]

@@ -8,6 +8,7 @@ from tritonparse.analysis.causes import compile_seconds, lacks_compile_times
 from tritonparse.analysis.origins import Origin
 from tritonparse.analysis.study import tabulate_settings
 from tritonparse.analysis.traits import SOURCE
+from tritonparse.analysis.tuning import picked_variants
 from tritonparse.report.attention import list_unchecked, rank_concerns
 from tritonparse.report.comparison.siblings import nearest_siblings
 from tritonparse.report.entries import KernelEntry, VariantEntry
@@ -49,7 +50,7 @@ def render_kernel(entry: KernelEntry, title: str, notes: Markup | None = None) -
         unchecked=list_unchecked([entry]),
         groups=_group_by_source(entry),
         origins=_distinct_origins(list(study.origins.values())),
-        picked={tuning.pick.variant for tuning in study.tunings if tuning.pick},
+        picked=picked_variants(study.tunings),
         ranks={v: describe_ranks(of).partition(" ")[2] for v, of in ranks.items() if of},
         compile_seconds=compile_seconds,
         lacks_compile_times=lacks_compile_times,

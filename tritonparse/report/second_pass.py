@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tritonparse.analysis.study import KernelStudy, study_trace
+from tritonparse.analysis.tuning import picked_variants
 from tritonparse.report.destination import write_text
 from tritonparse.report.entries import KernelEntry, VariantEntry
 from tritonparse.report.kernel_page import render_kernel
@@ -45,7 +46,7 @@ def _plan_variants(
     variants = study.kernel.variants
     stems = variant_stems(variants)
     order = [None, *(stems[variant] for variant in variants), None]
-    picked = {tuning.pick.variant for tuning in study.tunings if tuning.pick}
+    picked = picked_variants(study.tunings)
     return [
         VariantTask(
             variant=variant,

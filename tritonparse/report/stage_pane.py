@@ -42,6 +42,7 @@ class StagePane:
 def build_stage_pane(
     source_map: SourceMap,
     stage: str,
+    counts: Counts,
     links: Mapping[int, LineLink],
     cited: Collection[int],
     download: str,
@@ -58,7 +59,6 @@ def build_stage_pane(
         f"<div{' class=block' if len(block) == BLOCK_LINES else ''}>{''.join(block)}</div>\n"
         for block in blocks
     )
-    counts = source_map.counts(stage)
     return StagePane(
         stage_key(stage), kind.title, counts, download, Markup(markup), shown, bool(listing.ptx_lines)
     )

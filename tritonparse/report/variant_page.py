@@ -113,7 +113,7 @@ def write_variant(task: VariantTask) -> VariantResult:
         facts=facts,
         parameters=subject.parameters,
         python=python,
-        panes=_build_panes(subject, python, findings, downloads),
+        panes=_build_panes(subject, python, findings, result),
         offer=offer,
         speeds=speeds,
         roofline=draw_roofline([(f"grid {speed.shape.grid}", speed) for speed in speeds]),
@@ -136,20 +136,21 @@ def _headline(task: VariantTask, subject: Subject) -> dict[str, str]:
 
 
 def _build_panes(
-    subject: Subject, python: PythonPane, findings: list[Finding], downloads: dict[str, str]
+    subject: Subject, python: PythonPane, findings: list[Finding], result: VariantResult
 ) -> list[StagePane]:
     source_map = subject.source_map
     stages = list(source_map.listings)
     # Three panes fit a laptop: the source, the IR with its layouts, and what the chip runs.
-    lowest = next((stage for stage in reversed(stages) if source_map.counts(stage).mapped), None)
+    lowest = next((stage for stage in reversed(stages) if result.stages[stage].mapped), None)
     shown = {"ttgir" if "ttgir" in stages else next(iter(stages), None), lowest}
     return [
         build_stage_pane(
             source_map,
             stage,
+            result.stages[stage],
             python.links,
             cited_lines(findings, source_map, stage),
-            downloads[stage],
+            result.downloads[stage],
             stage in shown,
         )
         for stage in stages
