@@ -25,14 +25,12 @@ def launches():
 
 @pytest.fixture
 def graph(launches):
-    known = stacks.LauncherStacks()
-
     def record():
         frame, true = sys._getframe(1), []
         while frame:
             true.insert(0, (frame.f_code.co_name, frame.f_lineno))
             frame = frame.f_back
-        stack = json.loads(b"{%b}" % known.current(2)[1:])["stack"]
+        stack = json.loads(b"{%b}" % stacks.launcher_stack(2)[1:])["stack"]
         launches.append(([(frame["name"], frame["line"]) for frame in stack], true))
 
     runtime = define(
@@ -104,4 +102,15 @@ def test_a_route_that_is_known_is_not_walked_again(graph, launches, monkeypatch)
     for _ in range(10):
         compiled()
     assert_true(launches, 20)
-    assert walks == ["launcher"] * 2
+    assert walks == ["launcher"] * 2 + ["<lambda>"] * 9  # later calls start above the wrappers
+
+
+def test_a_graph_called_from_two_places_in_turn_learns_each_route_once(graph, launches, monkeypatch):
+    one_line = define(f"{GENERATED_MODULES}.third", "def call(): run()", run=graph.__globals__["run"])
+    compiled, learnt, learn = wrapped(one_line["call"], 3), [], stacks._learn_route
+    monkeypatch.setattr(stacks, "_learn_route", lambda frame: learnt.append(1) or learn(frame))
+    for _ in range(10):
+        compiled()
+        compiled()
+    assert_true(launches, 20)
+    assert len(learnt) == 2

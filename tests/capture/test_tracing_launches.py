@@ -2,6 +2,7 @@ import collections
 import gc
 import gzip
 import hashlib
+import itertools
 import sys
 import threading
 import tracemalloc
@@ -13,6 +14,7 @@ import pytest
 from tests.capture import kernels
 from tests.capture.kernels import fresh, launch_copy, tl, torch, triton
 from tritonparse.capture import encoding
+from tritonparse.capture.tracer import running_tracers
 from tritonparse.structured_logging import clear_logging_config
 from tritonparse.trace.decode import read_launch
 
@@ -53,6 +55,20 @@ def test_tensors_at_one_address_are_told_apart(trace):
     assert [(d["shape"], d["stride"], d["dtype"]) for d in described] == [
         (list(view.shape), list(view.stride()), str(view.dtype)) for view in views
     ]
+
+
+def test_launches_that_recur_are_told_apart_by_all_that_is_recorded(driver, trace):
+    recording, x, size = trace(), torch.zeros(32), torch.tensor(0)
+    (tracer,) = running_tracers()
+    cases = list(itertools.product([2, 2.0, True], [0, 7], ["a", "b"], [1, 2])) * 3
+    for grid in (lambda blocks: (blocks,), lambda blocks: (size.fill_(blocks),)):
+        for scale, driver.stream, test, blocks in cases:
+            tracer.recorder.name_test(test)
+            kernels.apply[grid(blocks)]((x, 3), x, scale, None, kernels.centre, tl.float32)
+    assert [
+        (repr(event["extracted_args"]["scale"]["value"]), event["stream"], event["test"], *event["grid"])
+        for event in recording.launches()
+    ] == [(repr(scale), *rest) for scale, *rest in cases * 2]
 
 
 def test_every_kind_of_argument_reaches_the_reader(trace):

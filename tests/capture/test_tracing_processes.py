@@ -11,6 +11,7 @@ from tests.capture.kernels import launch_copy
 from tests.capture.recordings import Recording, read_events, run_program
 from tests.warm import with_torch
 from tritonparse import structured_logging
+from tritonparse.capture.backlog import BATCH, BURST
 from tritonparse.capture.settings import read_settings
 from tritonparse.capture.tracer import Tracer
 
@@ -46,6 +47,25 @@ def test_forked_and_spawned_children_write_their_own_files(run):
 def test_a_killed_process_loses_no_launch(run):
     recording, result = run("killed", check=False)
     assert result.returncode == -signal.SIGKILL and grids_by_file(recording) == [[1, 2, 3]]
+
+
+LAUNCHES_IN_A_BURST = 3 * BURST + 7
+
+
+def test_a_process_killed_in_a_burst_loses_less_than_a_batch(run):
+    recording, result = run("killed_in_a_burst", check=False)
+    (grids,) = grids_by_file(recording)
+    assert result.returncode == -signal.SIGKILL and 0 <= LAUNCHES_IN_A_BURST - len(grids) < BATCH
+
+
+def test_an_exception_in_a_burst_loses_nothing(run):
+    recording, result = run("crashed_in_a_burst", check=False)
+    assert result.returncode == 1 and grids_by_file(recording) == [[1] * LAUNCHES_IN_A_BURST]
+
+
+def test_children_that_end_abruptly_lose_nothing_of_a_burst_and_repeat_nothing(run):
+    recording, _ = run("bursts_in_children")
+    assert sorted(grids_by_file(recording)) == [[size] * LAUNCHES_IN_A_BURST for size in (1, 2, 3, 4)]
 
 
 def test_a_full_disk_gives_one_warning_and_leaves_whole_lines(run):

@@ -3,14 +3,16 @@ import json
 import sys
 
 import pytest
+import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.capture.recordings import refuse
 from tritonparse import structured_logging
 from tritonparse.capture import settings
-from tritonparse.capture.arguments import Arguments, labels
+from tritonparse.capture.arguments import Arguments, labelled, labels
 from tritonparse.capture.compression import choose_format
+from tritonparse.capture.encoding import line_ending
 from tritonparse.capture.imports import when_imported
 from tritonparse.capture.settings import Settings, read_settings
 
@@ -79,9 +81,21 @@ def test_a_missing_compressor_falls_back_to_plain_text(untraced, monkeypatch, ta
     assert "pip install yscope-clp-core" in take_warnings()[0]
 
 
-@given(st.lists(st.binary(max_size=3000), min_size=1, max_size=4))
-def test_gzip_members_built_from_parts_are_valid(parts):
-    assert gzip.decompress(choose_format("gzip").pack(parts)) == b"".join(parts)
+UNPACK = {"none": bytes, "gzip": gzip.decompress, "zstd": zstandard.decompress}
+
+
+@pytest.mark.parametrize("compression", UNPACK)
+@given(
+    st.lists(
+        st.tuples(st.binary(min_size=1, max_size=3000), st.sampled_from([1, 200])), min_size=1, max_size=4
+    ),
+    st.lists(st.integers(0, 2**42), min_size=2, max_size=2),
+)
+def test_a_line_is_packed_once_and_ended_many_times(compression, repeated, milliseconds):
+    parts = [text * times for text, times in repeated]
+    start, pack_ending = choose_format(compression).pack(parts)
+    for ending in map(line_ending, milliseconds):
+        assert UNPACK[compression](b"".join((*start, pack_ending(ending)))) == b"".join((*parts, ending))
 
 
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats() | st.text()
@@ -97,7 +111,7 @@ def value_of(described):
     st.dictionaries(st.text(), st.recursive(SCALARS, lambda inner: st.lists(inner, max_size=3).map(tuple)))
 )
 def test_described_values_are_strict_json_and_lose_nothing(values):
-    text = b"{%b}" % Arguments().describe_all(labels(values), values.values())
+    text = b"{%b}" % labelled(labels(values), Arguments().describe_all(values.values()))
     assert repr({k: value_of(v) for k, v in json.loads(text, parse_constant=refuse).items()}) == repr(values)
 
 

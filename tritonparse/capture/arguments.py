@@ -1,6 +1,8 @@
 """Describing the arguments of a launch, as encoded JSON. Nothing here reads a tensor's contents."""
 
+import functools
 import math
+import operator
 import sys
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -25,6 +27,11 @@ def labels(names: Iterable[str]) -> list[bytes]:
     return [b"%b%b:" % (b"," if position else b"", encode(name)) for position, name in enumerate(names)]
 
 
+def labelled(labels: Iterable[bytes], descriptions: Iterable[bytes]) -> bytes:
+    """The members of a JSON object."""
+    return b"".join(map(operator.add, labels, descriptions))
+
+
 class Arguments:
     def __init__(self, contents: Describe | None = None) -> None:
         """`contents` gives further members for a tensor, such as its statistics."""
@@ -40,26 +47,25 @@ class Arguments:
             type(None): lambda _: b'{"type":"NoneType","repr":"None"}',
         }
 
-    def describe_all(self, labels: Iterable[bytes], values: Iterable[Any]) -> bytes:
-        """The members of a JSON object. As this runs at every launch, the common classes are inlined."""
-        parts: list[bytes] = []
-        for label, value in zip(labels, values):  # noqa: B905 (a keyword would slow the call)
+    def describe_all(self, values: Iterable[Any]) -> list[bytes]:
+        """As this runs at every launch, the common classes are inlined."""
+        descriptions = []
+        for value in values:
             kind = type(value)
             if kind is int:
-                parts += label, self._integers.get(value) or remember(self._integers, value, _int(value))
+                descriptions.append(self._integers.get(value) or remember(self._integers, value, _int(value)))
             elif kind in self._plain_tensors:
                 try:
                     # An address implies its device.
                     key = (value.data_ptr(), value.shape, value.stride(), value.storage_offset(), value.dtype)
-                    parts += (
-                        label,
-                        self._tensors.get(key) or remember(self._tensors, key, self._tensor(value)),
+                    descriptions.append(
+                        self._tensors.get(key) or remember(self._tensors, key, self._tensor(value))
                     )
                 except Exception:
-                    parts += label, self.describe(value)
+                    descriptions.append(self.describe(value))
             else:
-                parts += label, self.describe(value)
-        return b"".join(parts)
+                descriptions.append(self.describe(value))
+        return descriptions
 
     def describe(self, value: Any) -> bytes:
         kind = type(value)
@@ -80,11 +86,11 @@ class Arguments:
         if isinstance(value, int | float):  # an IntEnum, or NumPy's float64
             return _int if isinstance(value, int) else lambda number: _float(float(number))
         if isinstance(value, str):
-            return lambda text: encode({"type": "str", "value": text, "length": len(text)})
+            return _str
         if is_constexpr(value):
             return lambda wrapped: self.describe(wrapped.value)
         if is_jit_function(value):
-            return lambda function: encode({"type": "JITFunction", "repr": qualified_name(function)})
+            return lambda function: _named("JITFunction", qualified_name(function))
         if hasattr(value, "base") and hasattr(value, "block_shape"):
             return self._descriptor
         if kind.__module__.startswith("triton_kernels.") and kind.__name__ in ("Tensor", "Storage"):
@@ -148,7 +154,17 @@ def _float(value: float) -> bytes:
 def _printed(value: object) -> bytes:
     text = str(value)
     shown = text if len(text) <= _LONGEST_REPR else text[:_LONGEST_REPR] + "..."
-    return b'{"type":%b,"repr":%b}' % (encode(type(value).__name__), encode(shown))
+    return _named(type(value).__name__, shown)
+
+
+@functools.lru_cache(256)
+def _named(kind: str, text: str) -> bytes:
+    return encode({"type": kind, "repr": text})
+
+
+@functools.lru_cache(256, typed=True)
+def _str(text: str) -> bytes:
+    return encode({"type": "str", "value": text, "length": len(text)})
 
 
 def _tensor_layout(tensor: Any) -> bytes:

@@ -1,26 +1,34 @@
-"""Packing the parts of one line. Each line is packed on its own, so a file cut short stays readable."""
+"""Packing one line. Each is packed on its own, so a file cut short stays readable.
+
+A line's ending, which holds the time, is always stored as it is. So a launch that repeats is compressed once.
+"""
 
 import functools
 import importlib
 import os
 import struct
+import threading
 import zlib
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from tritonparse.capture.encoding import line_ending
 from tritonparse.capture.guard import guarded, warn_once
 
 _GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"
-_LONGEST_CACHED_LINE = 32 << 10
+_LONGEST_CACHED_PART = 32 << 10
+
+# A packed line without its ending: the pieces to write, and what packs an ending to follow them.
+Line = tuple[Sequence[bytes], Callable[[bytes], bytes]]
 
 
 class Format(NamedTuple):
     ending: str
-    pack: Callable[[Sequence[bytes]], bytes]
+    pack: Callable[[Sequence[bytes]], Line]
     finish: Callable[[str], object] = lambda path: None
 
 
-_PLAIN = Format(".ndjson", b"".join)
+_PLAIN = Format(".ndjson", lambda parts: (parts, bytes))
 
 
 def choose_format(compression: str) -> Format:
@@ -28,8 +36,7 @@ def choose_format(compression: str) -> Format:
         if compression == "gzip":
             return Format(".bin.ndjson", _gzip_member)
         if compression == "zstd":
-            compressor = importlib.import_module("zstandard").ZstdCompressor(level=1)
-            return Format(".bin.ndjson", lambda parts: compressor.compress(b"".join(parts)))
+            return Format(".bin.ndjson", _ZstdFrames(importlib.import_module("zstandard")).pack)
         if compression == "clp":
             importlib.import_module("yscope_clp_core")
             return _PLAIN._replace(finish=_archive_as_clp)
@@ -39,21 +46,17 @@ def choose_format(compression: str) -> Format:
     return _PLAIN
 
 
-def _gzip_member(parts: Sequence[bytes]) -> bytes:
-    """Launches repeat, whole or in parts, so those are deflated once. The last part, the time, is stored."""
-    repeating, last = tuple(parts[:-1]), parts[-1]
-    size = sum(map(len, repeating))
-    if size > _LONGEST_CACHED_LINE:
-        blocks, checksum = _deflate_all(repeating, _deflate)
-    else:
-        blocks, checksum = _deflate_all_once(repeating, _deflate_once)
-    stored = struct.pack("<BHH", 1, len(last), len(last) ^ 0xFFFF)
-    trailer = struct.pack("<II", zlib.crc32(last, checksum), (size + len(last)) % (1 << 32))
-    return b"".join((_GZIP_HEADER, blocks, stored, last, trailer))
+def _gzip_member(parts: Sequence[bytes]) -> Line:
+    """Launches that differ still share most of their parts, so each is deflated alone."""
+    blocks = [(_deflate if len(part) > _LONGEST_CACHED_PART else _deflate_once)(part) for part in parts]
+    text = b"".join(parts)
+    return (_GZIP_HEADER, *blocks), functools.partial(_gzip_ending, zlib.crc32(text), len(text))
 
 
-def _deflate_all(parts: tuple[bytes, ...], deflate: Callable[[bytes], bytes]) -> tuple[bytes, int]:
-    return b"".join(map(deflate, parts)), zlib.crc32(b"".join(parts))
+def _gzip_ending(checksum: int, size: int, ending: bytes) -> bytes:
+    last_block = struct.pack("<BHH", 1, len(ending), len(ending) ^ 0xFFFF)
+    trailer = struct.pack("<II", zlib.crc32(ending, checksum), (size + len(ending)) % (1 << 32))
+    return last_block + ending + trailer
 
 
 def _deflate(part: bytes) -> bytes:
@@ -64,7 +67,25 @@ def _deflate(part: bytes) -> bytes:
 
 
 _deflate_once = functools.lru_cache(2048)(_deflate)
-_deflate_all_once = functools.lru_cache(2048)(_deflate_all)
+
+
+class _ZstdFrames(threading.local):
+    """A compressor is slow to make, and serves one thread at a time."""
+
+    def __init__(self, zstandard: Any) -> None:
+        self._compressor = zstandard.ZstdCompressor(level=1)
+        self._end_of_block = zstandard.COMPRESSOBJ_FLUSH_BLOCK
+        self._ending_size = len(line_ending(0))
+
+    def pack(self, parts: Sequence[bytes]) -> Line:
+        text = b"".join(parts)
+        frame = self._compressor.compressobj(size=len(text) + self._ending_size)
+        return (frame.compress(text) + frame.flush(self._end_of_block),), _zstd_ending
+
+
+def _zstd_ending(ending: bytes) -> bytes:
+    """A raw block, marked as the last (RFC 8878, 3.1.1.2)."""
+    return (len(ending) << 3 | 1).to_bytes(3, "little") + ending
 
 
 @guarded("make the CLP archive; the trace stays uncompressed")

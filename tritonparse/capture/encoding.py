@@ -1,8 +1,10 @@
 """Python values as strict JSON, and the bounded memory of what has been encoded."""
 
 import dataclasses
+import functools
 import json
 import math
+import time
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
@@ -20,6 +22,17 @@ def encode(value: object) -> bytes:
 def members(fields: Mapping[str, object]) -> bytes:
     """The fields without their braces, each after a comma: a piece to put into an open object."""
     return b"," + encode(fields)[1:-1] if fields else b""
+
+
+@functools.lru_cache(1)
+def line_ending(millisecond: int) -> bytes:
+    """The time of an event, and its closing brace. Every ending has the same length."""
+    return b'%b.%03dZ"}\n' % (_timestamp(millisecond // 1000), millisecond % 1000)
+
+
+@functools.lru_cache(1)
+def _timestamp(second: int) -> bytes:
+    return time.strftime(',"timestamp":"%Y-%m-%dT%H:%M:%S', time.gmtime(second)).encode()
 
 
 def plain(value: Any) -> Any:

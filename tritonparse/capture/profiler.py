@@ -82,12 +82,12 @@ class GpuProfiler:
     def _ticking(self, write: Function) -> Function:
         """A launch is written just before it is made, which is the moment to begin a new part."""
 
-        def tick_and_write(*parts: bytes) -> None:
+        def tick_and_write(*args: Any, **kwargs: Any) -> None:
             self._events += 1
             due = self._session is None or self._events > PART_EVENTS or time.monotonic() > self._deadline
             if due and self._pid and not self._program_profiles:
                 self._next_part()
-            write(*parts)
+            write(*args, **kwargs)
 
         return tick_and_write
 

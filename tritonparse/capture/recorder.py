@@ -2,18 +2,20 @@
 
 import contextlib
 import sys
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from tritonparse.capture import binaries
-from tritonparse.capture.arguments import Arguments, labels
+from tritonparse.capture.arguments import Arguments, labelled, labels
 from tritonparse.capture.compiled import Compiled
-from tritonparse.capture.encoding import members, remember
+from tritonparse.capture.encoding import members
 from tritonparse.capture.environment import describe_environment
 from tritonparse.capture.failures import describe_failure
 from tritonparse.capture.guard import guarded, log, warn_of
+from tritonparse.capture.launch_lines import LaunchLines
 from tritonparse.capture.payload import compilation_payload
 from tritonparse.capture.settings import Settings
 from tritonparse.capture.stacks import current_stack
@@ -22,6 +24,7 @@ from tritonparse.capture.tuning import Repeats, Trial, TuningState
 from tritonparse.capture.writer import Writer
 
 Usage = tuple[int | None, int | None]  # registers, and local bytes for each thread
+LeftOut = Sequence[tuple[int, Any]]  # the constants that a launcher is not passed, by rising position
 
 
 @dataclass
@@ -47,7 +50,8 @@ class Recorder:
         self._variants: dict[str, Variant] = {}
         self._test = b""  # the member that names it in each launch
         self._failed: set[str] = set()
-        self._places: dict[tuple[Any, ...], bytes] = {}
+        self._lines = LaunchLines(self.writer.pack)
+        self._millisecond = 0
         self._traces_all = settings.launches == "all"
         self._blobs = BlobStore(settings)
         self._layouts = Arguments()
@@ -112,8 +116,12 @@ class Recorder:
         stream: Any,
         values: Any,
         stack: Callable[[int], bytes] = current_stack,
+        left_out: LeftOut = (),
     ) -> None:
-        """Record a launch that is about to happen. `find(kernel)` is asked only for a variant that is new."""
+        """Record a launch that is about to happen. `find(kernel)` is asked only for a variant that is new.
+
+        A repeat passes through this one function, as each call on its way would show in the cost.
+        """
         try:
             if (trial := self.tuning.trial) is not None:
                 # This is the timed region. Only the first call is described, and the others are counted.
@@ -121,9 +129,10 @@ class Recorder:
                 if repeats := trial.launches.get((kernel.hash, *grid)):
                     repeats.count += 1
                     return
-            writer = self.writer
-            if writer.tick() and writer.rank is None:
-                self._follow_rank()
+            if (millisecond := time.time_ns() // 1_000_000) != self._millisecond:
+                self._millisecond = millisecond
+                if self.writer.rank is None:
+                    self._follow_rank()
             variant = self._variants.get(kernel.hash)
             if variant is None or variant.unmeasured is not None:
                 variant = self._measured(kernel, find, in_use=trial is None)
@@ -133,7 +142,7 @@ class Recorder:
             captured = _is_capturing() if stream else False
             if captured and self.captures and trial is None:
                 self.captures[-1][kernel.hash] += 1
-            if writer.closed or not (self._traces_all or self.traces_launches()):
+            if self.writer.closed or not (self._traces_all or self.traces_launches()):
                 return
             marks, arguments = self._test, self._with_statistics
             if captured or trial is not None or self.captures:
@@ -142,14 +151,16 @@ class Recorder:
                 stack = current_stack
             elif self.settings.blobs and self._blobs.wants_run(kernel.hash):
                 arguments = self._with_blobs
-            place = (kernel.function, stream, *grid)
-            where = self._places.get(place) or self._encode_place(place)
-            described = arguments.describe_all(variant.labels, values)
-            call = b"".join((where, marks, b',"extracted_args":{', described, b"}"))
-            parts = variant.opening, call, stack(3)
-            writer.write(*parts)
+            described = arguments.describe_all(values)
+            launch = (variant.opening, (kernel.function, stream, *grid), marks, stack(3), *described)
+            if line := self._lines.recurring.get(launch):
+                self.writer.write(line, millisecond, True)
+            else:
+                for position, value in left_out:
+                    described.insert(position, arguments.describe(value))
+                self.writer.write(line := self._lines.make(launch, variant.labels, described), millisecond)
             if trial is not None:
-                trial.launches[(kernel.hash, *grid)] = Repeats(parts)
+                trial.launches[(kernel.hash, *grid)] = Repeats(line)
         except Exception as error:
             warn_of("record a launch", error)
 
@@ -166,16 +177,17 @@ class Recorder:
             raise
         finally:
             self.tuning.trial = outer
+            millisecond = time.time_ns() // 1_000_000
             for repeats in trial.launches.values():
                 for _ in range(repeats.count):
-                    self.writer.write(*repeats.parts)
+                    self.writer.write(repeats.line, millisecond)
             trial.launches.clear()
             if outer is not None and outer.hash is None:
                 outer.hash, outer.error = trial.hash, trial.error
 
     def after_fork(self) -> None:
         self.writer.after_fork()
-        self._variants = {}
+        self._forget_file()
 
     @guarded("finish the trace")
     def close(self) -> None:
@@ -184,11 +196,16 @@ class Recorder:
                 self._measure(variant)
         finally:
             self.writer.close()
-            self._variants = {}
+            self._forget_file()
 
     def _follow_rank(self) -> None:
         if self.writer.follow_rank():
-            self._variants = {}  # so that the new file holds the compilations of its launches
+            self._forget_file()
+
+    def _forget_file(self) -> None:
+        """So that a new file holds the compilations of its launches, and the original of each repeat."""
+        self._variants = {}
+        self._lines = LaunchLines(self.writer.pack)
 
     def _variant(self, variant_hash: str, find: Callable[[], Compiled]) -> Variant:
         with self.writer.lock:  # another thread's launch must not come before the compilation
@@ -210,7 +227,7 @@ class Recorder:
         opening = b'%b%b,"extracted_inductor_args":{%b}' % (
             self.writer.opening("launch"),
             members({"name": compiled.name, "compilation_metadata": compiled.metadata}),
-            self._layouts.describe_all(labels(template), template.values()),
+            labelled(labels(template), self._layouts.describe_all(template.values())),
         )
         return Variant(True, opening, labels(compiled.parameters), compiled)
 
@@ -233,13 +250,6 @@ class Recorder:
         variant = self._variant(kernel.hash, lambda: find(kernel))
         self._measure(variant, _loaded_usage(kernel), in_use)
         return variant
-
-    def _encode_place(self, place: tuple[Any, ...]) -> bytes:
-        """`place` is the function's handle, the stream, then the grid."""
-        function, stream, *grid = place
-        text = members({"function": function, "stream": stream, "grid": [int(size) for size in grid]})
-        # A size may be a tensor, which can change and must not be kept alive.
-        return remember(self._places, place, text) if all(type(size) is int for size in grid) else text
 
     def _statistics_and_blob(self, tensor: Any) -> bytes:
         return (statistics(tensor) if self.settings.statistics else b"") + self._blobs.save(tensor)

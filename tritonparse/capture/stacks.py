@@ -2,14 +2,15 @@
 
 A function's callers stand still for as long as it runs. So each frame is marked with the path that led to it,
 and the next walk ends at the first mark. To hold on to the frames instead would keep their tensors alive.
+
+`sys._getframe`, `f_code` and `id` are used sparingly. Each calls the audit hooks, and from Python 3.12
+PyTorch's dependency `filelock` installs one.
 """
 
 import inspect
 import linecache
 import os
 import sys
-from collections.abc import Iterator
-from dataclasses import dataclass
 from types import FrameType
 from typing import Any
 
@@ -24,7 +25,6 @@ _GRAPH_WRAPPERS = (
     "torch._dynamo.eval_frame",
     "torch.autograd.function",
 )
-_ROUTES_KEPT = 64
 _RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
@@ -40,7 +40,6 @@ class _Path:
         "keeps_callers",
         "latest_callee",
         "offset",
-        "route",
         "stack_text",
     )
 
@@ -52,7 +51,6 @@ class _Path:
         self.frame_text = _encode_frame(frame) if frame else b""
         self.keeps_callers = frame is not None and not frame.f_code.co_flags & _RESUMABLE
         self.stack_text = b""
-        self.route: tuple[tuple[int, _Path], ...] = ()  # if it has called a graph
         module = frame and frame.f_globals.get("__name__")
         self.is_generated = str(module).startswith(GENERATED_MODULES)
         self.is_wrapper: bool = str(module).startswith(_GRAPH_WRAPPERS) and not self.is_generated
@@ -73,7 +71,14 @@ class _Path:
 
 
 _ROOT = _Path()
-_paths: dict[tuple[_Path, int, int], _Path] = {}  # by caller, id of the code (it hashes slowly) and offset
+# By caller, id of the code (which hashes slowly) and offset.
+_paths: dict[tuple[_Path | None, int, int], _Path] = {}
+_moves: dict[tuple[_Path, int], _Path] = {}  # by a frame's mark, and the offset that it has reached since
+
+_Site = tuple[str, int]  # a graph's module, and the offset of a launch in it
+_wrapper_counts: dict[_Site, int] = {}  # how many lay above the graph the last time
+_graphs: dict[tuple[_Site, int, _Path], _Path] = {}  # by site, that count, and the call above the wrappers
+_launcher_stacks: dict[tuple[_Path, int], bytes] = {}  # as `_moves`, for a graph's frame
 
 
 def current_stack(skip: int = 1) -> bytes:
@@ -82,90 +87,63 @@ def current_stack(skip: int = 1) -> bytes:
     return path.stack_text or path.encode()
 
 
-@dataclass(slots=True)
-class _Site:
-    """A line of a graph that makes a launch."""
-
-    code: object
-    latest: _Path  # the graph's caller
-    stacks: dict[_Path, bytes]  # by the same
-
-
-class LauncherStacks:
-    """The stacks of one of Inductor's launchers, which a graph calls through the kernel's `run`.
+def launcher_stack(skip: int) -> bytes:
+    """The same for one of Inductor's launchers, which a graph calls through the kernel's `run`.
 
     Each call of a graph makes a dozen frames in PyTorch's wrappers. They follow from the frames around them,
     so only those are looked at once the route is known.
     """
-
-    def __init__(self) -> None:
-        self._sites: dict[int, _Site] = {}  # by the offset in the graph's code
-
-    def current(self, skip: int) -> bytes:
-        try:
-            graph: Any = sys._getframe(skip + 2)
-            site = self._sites[graph.f_lasti]
-            mark, latest = graph.f_trace, site.latest
-            if site.code is graph.f_code and type(mark) is _Path:
-                return site.stacks[mark]
-            if site.code is graph.f_code and _came_by(latest, graph, skip + 3):
-                if mark is None:
-                    graph.f_trace = latest
-                return site.stacks[latest]
-        except (LookupError, ValueError, AttributeError):  # a new site, or a stack shorter than the last
-            pass
-        path = _path_to(sys._getframe(skip))
-        stack = path.stack_text or path.encode()
-        self._learn(path, stack)
-        return stack
-
-    def _learn(self, launcher: _Path, stack: bytes) -> None:
-        graph = launcher.caller and launcher.caller.caller
-        if graph is None or graph.caller is None or not graph.is_generated or not graph.keeps_callers:
-            return
-        graph.caller.route = graph.caller.route or tuple(_past_wrappers(graph.caller))
-        site = self._sites.get(graph.offset)
-        stacks = site.stacks if site and site.code is graph.code and len(site.stacks) < _ROUTES_KEPT else {}
-        stacks[graph.caller] = stack
-        self._sites[graph.offset] = _Site(graph.code, graph.caller, stacks)
+    try:
+        graph: Any = sys._getframe(skip + 2)
+        if type(mark := graph.f_trace) is not _Path:
+            count = _wrapper_counts[site := (graph.f_globals["__name__"], graph.f_lasti)]
+            mark = _graphs[site, count, _path_to(sys._getframe(skip + 3 + count))]
+            if graph.f_trace is None:
+                graph.f_trace = mark
+        return _launcher_stacks[mark, graph.f_lasti]
+    except (LookupError, ValueError):  # a new route, or a stack shorter than the last
+        return _learn_route(sys._getframe(skip))
 
 
-def _came_by(caller: _Path, frame: Any, skip: int) -> bool:
-    """Whether the graph's frame, `skip` above this one, was reached by the route of `caller`."""
-    for depth, path in caller.route:
-        frame = sys._getframe(skip + depth) if depth else frame.f_back
-        if frame.f_lasti != path.offset or frame.f_code is not path.code:
-            return False
-        if frame.f_trace is path.caller or (path.caller is _ROOT and frame.f_back is None):
-            return True
-    return False
-
-
-def _past_wrappers(path: _Path) -> Iterator[tuple[int, _Path]]:
-    """The calls to check, each with its distance from the graph, or 0 if it follows the one before."""
-    depth, follows = 1, True
-    while path.caller is not None:
-        is_checked = not path.is_wrapper or path.caller is _ROOT
-        if is_checked:
-            yield 0 if follows else depth, path
-        depth, follows, path = depth + 1, is_checked, path.caller
+def _learn_route(launcher: Any) -> bytes:
+    path = _path_to(launcher)
+    stack = path.stack_text or path.encode()
+    graph = path.caller and path.caller.caller
+    if graph and graph.is_generated and graph.keeps_callers and (above := graph.caller):
+        frame, count = launcher.f_back.f_back, 0
+        while above.is_wrapper and above.caller and above.caller is not _ROOT:
+            above, count = above.caller, count + 1
+        site = (frame.f_globals["__name__"], graph.offset)
+        remember(_wrapper_counts, site, count)
+        remember(_graphs, (site, count, above), graph)
+        mark = frame.f_trace if type(frame.f_trace) is _Path else graph
+        remember(_launcher_stacks, (mark, graph.offset), stack)
+    return stack
 
 
 def _path_to(frame: Any) -> _Path:
-    unmarked = [frame]
+    unmarked = []
     while type(path := frame.f_trace) is not _Path:
+        unmarked.append(frame)
         if (frame := frame.f_back) is None:
             path = _ROOT
             break
-        unmarked.append(frame)
-    for frame in reversed(unmarked):
-        caller, path = path, path.latest_callee
+    else:
+        if path.offset != frame.f_lasti:
+            move = (path, frame.f_lasti)
+            path = _moves.get(move) or remember(_moves, move, _call_from(path.caller, frame))
+    while unmarked:
+        frame, caller, path = unmarked.pop(), path, path.latest_callee
         if path is None or path.offset != frame.f_lasti or path.code is not frame.f_code:
-            key = (caller, id(frame.f_code), frame.f_lasti)
-            path = caller.latest_callee = _paths.get(key) or remember(_paths, key, _Path(caller, frame))
+            path = caller.latest_callee = _call_from(caller, frame)
         if path.keeps_callers and frame.f_trace is None:  # a debugger's function stays where it is
-            frame.f_trace = caller
+            frame.f_trace = path
     return path
+
+
+def _call_from(caller: _Path | None, frame: FrameType) -> _Path:
+    key = (caller, id(frame.f_code), frame.f_lasti)
+    return _paths.get(key) or remember(_paths, key, _Path(caller, frame))
 
 
 def _encode_frame(frame: FrameType) -> bytes:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from tritonparse.capture.compression import Line
 from tritonparse.capture.environment import offline_target
 
 
@@ -13,7 +14,7 @@ from tritonparse.capture.environment import offline_target
 class Repeats:
     """A benchmark launch that has been written, and how often it has been made again since."""
 
-    parts: tuple[bytes, ...]
+    line: Line
     count: int = 0
 
 

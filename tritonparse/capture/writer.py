@@ -1,7 +1,6 @@
 """The trace file of this process."""
 
 import contextlib
-import functools
 import os
 import re
 import socket
@@ -11,15 +10,17 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from tritonparse.capture.compression import choose_format
-from tritonparse.capture.encoding import encode, members
+from tritonparse.capture.backlog import BATCH, Backlog
+from tritonparse.capture.compression import Line, choose_format
+from tritonparse.capture.encoding import encode, line_ending, members
 from tritonparse.capture.guard import log, warn_once
 from tritonparse.capture.settings import Settings
+from tritonparse.trace.live import being_written
 from tritonparse.trace.names import TRACE_PREFIX
 
 
 class Writer:
-    """Appends each event with one system call. With no buffer, no death of the process can lose any."""
+    """Hands each event to the system before the program goes on, but for repeats in a burst of launches."""
 
     def __init__(self, settings: Settings, describe_environment: Callable[[], Mapping[str, object] | None]):
         self.lock = threading.RLock()
@@ -27,12 +28,13 @@ class Writer:
         self.rank: int | None = None
         self._folder = settings.folder
         self._format = choose_format(settings.compression)
-        self._pack = self._format.pack
+        self.pack = self._format.pack  # makes a line of an opening and members
         self._describe_environment = describe_environment
         self._pid = os.getpid()
         self._file: int | None = None
         self._path = ""
-        self._millisecond, self._ending = 0, b""
+        self._backlog = Backlog(self.flush)
+        being_written.add(self)
 
     def make_folder(self) -> None:
         try:
@@ -47,30 +49,32 @@ class Writer:
     def write_event(
         self, event_type: str, fields: Mapping[str, object], stack: bytes = b',"stack":[]'
     ) -> None:
-        self.tick()
-        self.write(self.opening(event_type), stack, members(fields))
+        self.write(self.pack((self.opening(event_type), stack, members(fields))), time.time_ns() // 1_000_000)
 
-    def tick(self) -> bool:
-        """Set the time of the events that follow. True if it has moved on."""
-        millisecond = time.time_ns() // 1_000_000
-        if millisecond == self._millisecond:
-            return False
-        self._ending = b'%b.%03dZ"}\n' % (_timestamp(millisecond // 1000), millisecond % 1000)
-        self._millisecond = millisecond
-        return True
-
-    def write(self, *parts: bytes) -> None:
-        """Write one event from its opening and members. The time and the closing brace are added here."""
+    def write(self, line: Line, millisecond: int, is_repeat: bool = False) -> None:
+        """Write one event, after all earlier ones. A repeat is a line that was given before, and may wait."""
+        backlog = self._backlog
+        if is_repeat and backlog.is_open:
+            backlog.lines.append((line, millisecond))
+            if len(backlog.lines) >= BATCH or not backlog.is_open:  # the burst may just have ended
+                self.flush()
+            return
+        start, pack_ending = line
         with self.lock:
-            if self.closed:
-                return
-            try:
-                file = self._open() if self._file is None else self._file
-                line = self._pack((*parts, self._ending))
-                if (written := os.write(file, line)) < len(line):
-                    _write_rest(file, line, written)
-            except OSError as error:
-                self._give_up(error)
+            if backlog.lines:
+                self.flush()
+            self._append(b"".join((*start, pack_ending(line_ending(millisecond)))))
+        if is_repeat:
+            backlog.count_repeat(millisecond)
+
+    def flush(self) -> None:
+        with self.lock:
+            if self._backlog.lines:
+                pieces: list[bytes] = []
+                for (start, pack_ending), millisecond in self._backlog.take():
+                    pieces += start
+                    pieces.append(pack_ending(line_ending(millisecond)))
+                self._append(b"".join(pieces))
 
     def follow_rank(self) -> bool:
         """Start a new file if the process has got a new rank. It keeps its rank when its group ends."""
@@ -80,6 +84,7 @@ class Writer:
         with self.lock:
             if (rank := distributed.get_rank()) == self.rank:
                 return False
+            self.flush()
             self._finish_file()
             self.rank = rank
             return True
@@ -87,12 +92,25 @@ class Writer:
     def after_fork(self) -> None:
         self.lock = threading.RLock()
         self._pid = os.getpid()
+        self._backlog = Backlog(self.flush, forked=True)
         self._release()
 
     def close(self) -> None:
+        self._backlog.stop()
         with self.lock:
+            self.flush()
             self.closed = True
             self._finish_file()
+
+    def _append(self, text: bytes) -> None:
+        if self.closed:
+            return
+        try:
+            file = self._open() if self._file is None else self._file
+            if (written := os.write(file, text)) < len(text):
+                _write_rest(file, text, written)
+        except OSError as error:
+            self._give_up(error)
 
     def _open(self) -> int:
         os.makedirs(self._folder, exist_ok=True)
@@ -125,16 +143,11 @@ class Writer:
         )
 
 
-@functools.lru_cache(1)
-def _timestamp(second: int) -> bytes:
-    return time.strftime(',"timestamp":"%Y-%m-%dT%H:%M:%S', time.gmtime(second)).encode()
-
-
-def _write_rest(file: int, line: bytes, written: int) -> None:
+def _write_rest(file: int, text: bytes, written: int) -> None:
     """Finish a short write, or take it back, so that a full disk leaves no half line."""
     try:
-        while written < len(line):
-            written += os.write(file, line[written:])
+        while written < len(text):
+            written += os.write(file, text[written:])
     except OSError:
         os.ftruncate(file, os.fstat(file).st_size - written)
         raise

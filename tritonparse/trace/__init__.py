@@ -22,8 +22,9 @@ From bytes to events:
 What the parts of a trace mean:
     arguments       a launch's arguments, in words and as a shape
     frames          call stacks: the user's frames, and a tuner's
-    names           the names of trace files (shared with the tracer, as are the next two)
+    names           the names of trace files (shared with the tracer, as are the next three)
     profile_names   the names of profiles
+    live            the traces that this process is still writing
     origins         the part of a model that an Inductor kernel computes
 
 Read on request:

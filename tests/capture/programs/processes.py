@@ -6,6 +6,7 @@ import resource
 import signal
 import sys
 
+from tritonparse.capture.backlog import BURST
 from tritonparse.structured_logging import init
 
 folder, case = sys.argv[1:]
@@ -52,6 +53,37 @@ def killed():
     for size in range(1, 4):
         launch(size)
     os.kill(os.getpid(), signal.SIGKILL)
+
+
+def burst(size):
+    """Enough to make repeats wait, and no whole number of batches."""
+    for _ in range(3 * BURST + 7):
+        launch(size)
+
+
+def killed_in_a_burst():
+    burst(1)
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def crashed_in_a_burst():
+    burst(1)
+    raise RuntimeError("CUDA error: an illegal memory access was encountered")
+
+
+def bursts_in_children():
+    """Each child starts while launches of its parent wait, and ends in the way that is normal for it."""
+    spawning = multiprocessing.get_context("spawn")
+    with spawning.Pool(1) as pool:
+        pool.apply(burst, (2,))
+    child = spawning.Process(target=burst, args=(3,))
+    child.start()
+    child.join()
+    burst(1)
+    if not (pid := os.fork()):
+        burst(4)
+        os._exit(0)
+    os.waitpid(pid, 0)
 
 
 def full_disk():

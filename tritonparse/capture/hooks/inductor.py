@@ -19,7 +19,7 @@ from tritonparse.capture.hooks.inductor_tuning import TuningHooks
 from tritonparse.capture.hooks.jit import inductor_autotuner
 from tritonparse.capture.patches import Function, Patches
 from tritonparse.capture.recorder import Recorder
-from tritonparse.capture.stacks import LauncherStacks
+from tritonparse.capture.stacks import launcher_stack
 from tritonparse.trace.origins import kernel_origins
 
 
@@ -139,11 +139,11 @@ class _InductorHooks:
         if self._recorder.writer.closed:
             return
         original, launch = launcher.__globals__["runner"], self._recorder.launch
-        find, arguments, stack = InductorKernel.compiled, kernel.arguments, LauncherStacks().current
+        find, first, left_out = InductorKernel.compiled, kernel.first_argument, kernel.left_out
 
-        def runner(x: int, y: int, z: int, stream: Any, *rest: Any) -> Any:
-            launch(kernel, find, (x, y, z), stream, arguments(rest), stack)
-            return original(x, y, z, stream, *rest)
+        def runner(*args: Any) -> Any:
+            launch(kernel, find, args[:3], args[3], args[first:], launcher_stack, left_out)
+            return original(*args)
 
         # Inductor finds the static kernel through `__self__`, to unload it or to make the fast launcher.
         vars(runner).update(__wrapped__=original, __self__=getattr(original, "__self__", None))

@@ -4,7 +4,6 @@ import ast
 import base64
 import functools
 import os
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from tritonparse.capture.compiled import Compiled, read_cache_folder
 from tritonparse.capture.guard import guarded
 from tritonparse.trace.origins import GENERATED_MODULES
 
+_GRID_AND_STREAM = 4  # what a runner gets first
 # After the stream, Triton's launcher takes the function, two kinds of metadata and two hooks.
 _LAUNCHER_PARAMETERS = 5
 
@@ -53,16 +53,8 @@ class InductorKernel:
         # The static launcher is not passed the constants.
         left_out = {*getattr(kernel, "full_constexprs", ())}
         left_out |= {i for (i,), value in self._constants.items() if value is None}
-        self._left_out = [(i, self._constants.get((i,))) for i in sorted(left_out)]
-
-    def arguments(self, passed: Sequence[Any]) -> Sequence[Any]:
-        """The value of every parameter, from what the runner gets after the stream."""
-        if not self._is_static:
-            return passed[_LAUNCHER_PARAMETERS:]
-        values = list(passed)
-        for position, value in self._left_out:
-            values.insert(position, value)
-        return values
+        self.left_out = [(i, self._constants.get((i,))) for i in sorted(left_out) if self._is_static]
+        self.first_argument = _GRID_AND_STREAM + (0 if self._is_static else _LAUNCHER_PARAMETERS)
 
     def compiled(self) -> Compiled:
         compiled = self._from_cache() if self._is_static else Compiled.from_kernel(self._kernel)

@@ -12,6 +12,7 @@ from tritonparse.trace import names
 from tritonparse.trace.files.duplicates import without_duplicates
 from tritonparse.trace.files.trace_file import TraceFile
 from tritonparse.trace.files.unpack import Interest, Rejection, Unpacker, Whereabouts
+from tritonparse.trace.live import flush_own_traces
 
 Sources = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -52,6 +53,7 @@ def find_files(sources: Sources, scratch: Path, *, skip: Collection[Path] = ()) 
     given = list_sources(sources)
     if not given:
         raise TraceError("no trace was given")
+    flush_own_traces()
     search = _Search(Unpacker(scratch), [scratch, *skip])
     for source, label in zip(given, _labels(given), strict=True):
         try:
