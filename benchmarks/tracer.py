@@ -7,6 +7,7 @@ as a machine's speed drifts by more than the tracer costs. Each figure is the me
 """
 
 import argparse
+import itertools
 import json
 import logging
 import os
@@ -22,9 +23,20 @@ import torch
 import triton
 import triton.language as tl
 
+from tritonparse.structured_logging import clear_logging_config, init
+
+IS_ORIGINAL = "--as-original" in sys.argv
+if IS_ORIGINAL:
+
+    def flush_own_traces():
+        """It writes each line at once."""
+else:
+    from tritonparse.trace.live import flush_own_traces
+
 ADDED_MICROSECONDS = 25  # the target
 STACK_DEPTH = 20
-ROUNDS = 21
+ROUNDS = 15
+WARM_UP, TIMED = (24, 120) if IS_ORIGINAL else (1200, 2400)  # launches in a round
 GRAPH_KERNELS = 12
 MANY_LAUNCHES, GAINED_MEGABYTES = 1_000_000, 10
 
@@ -34,22 +46,29 @@ def add(x, y, out, n, BLOCK: tl.constexpr):
     tl.store(out + i, tl.load(x + i, i < n) + tl.load(y + i, i < n), i < n)
 
 
-def microseconds(call, count, depth=STACK_DEPTH):
+def add_strided(
+    x, y, z, out, scale, n, x0, x1, y0, y1, z0, z1, o0, o1, BLOCK: tl.constexpr, TO: tl.constexpr
+):
+    i, row = tl.arange(0, BLOCK), tl.program_id(0)
+    total = tl.load(x + row * x0 + i * x1) + tl.load(y + row * y0 + i * y1) + tl.load(z + row * z0 + i * z1)
+    tl.store(out + row * o0 + i * o1, (total * scale).to(TO), i < n)
+
+
+def microseconds(call, launches=1, depth=STACK_DEPTH):
+    """For each launch, where one call makes `launches`. The time to write the last ones is included."""
     if depth:
-        return microseconds(call, count, depth - 1)
-    call()
-    torch.cuda.synchronize()
-    start = time.perf_counter()
-    for _ in range(count):
-        call()
-    torch.cuda.synchronize()
-    return (time.perf_counter() - start) / count * 1e6
+        return microseconds(call, launches, depth - 1)
+    for count in (WARM_UP // launches, TIMED // launches):
+        start = time.perf_counter()
+        for _ in range(count):
+            call()
+        flush_own_traces()
+        torch.cuda.synchronize()
+    return (time.perf_counter() - start) / (count * launches) * 1e6
 
 
 def compare(measure, **options):
     """Untraced, traced and added microseconds, with whichever tritonparse this process imports."""
-    from tritonparse.structured_logging import clear_logging_config, init
-
     pairs = []
     for _ in range(ROUNDS):
         untraced = measure()
@@ -61,34 +80,46 @@ def compare(measure, **options):
     return [*map(median, zip(*pairs, strict=True)), median(traced - untraced for untraced, traced in pairs)]
 
 
-def measure_cases(is_original):
+def measure_cases():
     def launch():
         kernel = triton.jit(add)  # afresh, as the original misses what was compiled before `init`
-        return microseconds(lambda: kernel[(4,)](x, y, out, 4096, BLOCK=1024), 100 if is_original else 2000)
+        return microseconds(lambda: kernel[(4,)](x, y, out, 4096, BLOCK=1024))
+
+    def launch_with_many_arguments():
+        kernel, strides = triton.jit(add_strided), (2048, 2) * 4
+        return microseconds(lambda: kernel[(4,)](x, y, y, out, 0.5, 1024, *strides, 1024, tl.float32))
+
+    def launch_never_the_same():
+        kernel, sizes = triton.jit(add), itertools.count(4096, 16)
+        return microseconds(lambda: kernel[(4,)](x, y, out, next(sizes), BLOCK=1024))
 
     def timing_by_autotuner():
         tuned = triton.autotune([triton.Config({"BLOCK": n}) for n in (512, 1024)], key=[])(triton.jit(add))
         tuned[lambda meta: (len(x) // meta["BLOCK"],)](x, y, out, len(x))
         return tuned.configs_timings[tuned.configs[1]][0] * 1000
 
-    def graph(kernels):
+    def graph(kernels, from_two_places=False):
         compiled = torch.compile(lambda tensors: [tensor * 2 for tensor in tensors], dynamic=False)
         tensors = [torch.ones(4096 + 64 * n, device="cuda") for n in range(kernels)]
-        return lambda: microseconds(lambda: compiled(tensors), 1200 // kernels) / kernels
+        if from_two_places:
+            return lambda: microseconds(lambda: (compiled(tensors), compiled(tensors)), 2 * kernels)
+        return lambda: microseconds(lambda: compiled(tensors), kernels)
 
     x, y, out = (torch.randn(1 << 20, device="cuda") for _ in range(3))
     cases = {"@triton.jit launch": compare(launch), "autotuner's timing": compare(timing_by_autotuner)}
-    if not is_original:  # it does not see most of Inductor's launches
-        cases["@triton.jit launch, gzip"] = compare(launch, compression="gzip")
+    if not IS_ORIGINAL:  # it does not see most of Inductor's launches
+        cases["@triton.jit, gzip"] = compare(launch, compression="gzip")
+        cases["@triton.jit, zstd"] = compare(launch, compression="zstd")
+        cases["@triton.jit, 16 arguments"] = compare(launch_with_many_arguments)
+        cases["@triton.jit, no two alike"] = compare(launch_never_the_same)
         cases[f"torch.compile, {GRAPH_KERNELS} launches a call"] = compare(graph(GRAPH_KERNELS))
         cases["torch.compile, 1 launch a call"] = compare(graph(1))
+        cases["the same, from two places in turn"] = compare(graph(1, from_two_places=True))
     return cases
 
 
 def memory_growth():
     """Megabytes gained from the first tenth of a million launches, no two alike, to their end."""
-    from tritonparse.structured_logging import clear_logging_config, init
-
     kernel, x = triton.jit(add), torch.randn(1 << 20, device="cuda")
     with tempfile.TemporaryDirectory() as folder:
         init(folder, enable_trace_launch=True, compression="gzip")
@@ -113,7 +144,7 @@ def main():
     parser.add_argument("--original", default=os.environ.get("TRITONPARSE_ORIGINAL"), metavar="PYTHON")
     original = parser.parse_args().original
     print(f"{'µs for each launch':46}{'untraced':>10}{'traced':>10}{'added':>10}")
-    added = show("ours", measure_cases(is_original=False))
+    added = show("ours", measure_cases())
     if original:
         command = [original, os.path.abspath(__file__), "--as-original"]
         output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
@@ -128,8 +159,8 @@ def main():
 
 
 if __name__ == "__main__":
-    if "--as-original" in sys.argv:
+    if IS_ORIGINAL:
         logging.disable(logging.WARNING)
-        print(json.dumps(measure_cases(is_original=True)))
+        print(json.dumps(measure_cases()))
     else:
         sys.exit(main())
