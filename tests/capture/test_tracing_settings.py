@@ -81,6 +81,13 @@ def test_a_missing_compressor_falls_back_to_plain_text(untraced, monkeypatch, ta
     assert "pip install yscope-clp-core" in take_warnings()[0]
 
 
+def test_gzip_needs_only_the_standard_library(untraced, monkeypatch, take_warnings):
+    monkeypatch.setitem(sys.modules, "zlib_ng.zlib_ng", None)
+    start, pack_ending = choose_format("gzip").pack([b"one", b"two"])
+    assert gzip.decompress(b"".join((*start, pack_ending(b"three")))) == b"onetwothree"
+    assert take_warnings() == []
+
+
 UNPACK = {"none": bytes, "gzip": gzip.decompress, "zstd": zstandard.decompress}
 
 

@@ -8,7 +8,6 @@ import importlib
 import os
 import struct
 import threading
-import zlib
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -34,7 +33,7 @@ _PLAIN = Format(".ndjson", lambda parts: (parts, bytes))
 def choose_format(compression: str) -> Format:
     try:
         if compression == "gzip":
-            return Format(".bin.ndjson", _gzip_member)
+            return Format(".bin.ndjson", _GzipMembers().pack)
         if compression == "zstd":
             return Format(".bin.ndjson", _ZstdFrames(importlib.import_module("zstandard")).pack)
         if compression == "clp":
@@ -46,27 +45,34 @@ def choose_format(compression: str) -> Format:
     return _PLAIN
 
 
-def _gzip_member(parts: Sequence[bytes]) -> Line:
-    """Launches that differ still share most of their parts, so each is deflated alone."""
-    blocks = [(_deflate if len(part) > _LONGEST_CACHED_PART else _deflate_once)(part) for part in parts]
-    text = b"".join(parts)
-    return (_GZIP_HEADER, *blocks), functools.partial(_gzip_ending, zlib.crc32(text), len(text))
+class _GzipMembers:
+    def __init__(self) -> None:
+        try:
+            self._zlib = importlib.import_module("zlib_ng.zlib_ng")  # nearly twice as fast
+        except ImportError:
+            self._zlib = importlib.import_module("zlib")
+        self._deflate_once = functools.lru_cache(2048)(self._deflate)
 
+    def pack(self, parts: Sequence[bytes]) -> Line:
+        """Launches that differ still share most of their parts, so each is deflated alone."""
+        blocks = [
+            self._deflate(part) if len(part) > _LONGEST_CACHED_PART else self._deflate_once(part)
+            for part in parts
+        ]
+        text = b"".join(parts)
+        return (_GZIP_HEADER, *blocks), functools.partial(self._ending, self._zlib.crc32(text), len(text))
 
-def _gzip_ending(checksum: int, size: int, ending: bytes) -> bytes:
-    last_block = struct.pack("<BHH", 1, len(ending), len(ending) ^ 0xFFFF)
-    trailer = struct.pack("<II", zlib.crc32(ending, checksum), (size + len(ending)) % (1 << 32))
-    return last_block + ending + trailer
+    def _ending(self, checksum: int, size: int, ending: bytes) -> bytes:
+        last_block = struct.pack("<BHH", 1, len(ending), len(ending) ^ 0xFFFF)
+        trailer = struct.pack("<II", self._zlib.crc32(ending, checksum), (size + len(ending)) % (1 << 32))
+        return last_block + ending + trailer
 
-
-def _deflate(part: bytes) -> bytes:
-    """Deflate blocks that end on a byte and are not final: any others can follow them."""
-    small = len(part) <= 2048  # setting up the full-size tables would cost more than the work
-    compressor = zlib.compressobj(6, zlib.DEFLATED, -11 if small else -15, 3 if small else 8)
-    return compressor.compress(part) + compressor.flush(zlib.Z_SYNC_FLUSH)
-
-
-_deflate_once = functools.lru_cache(2048)(_deflate)
+    def _deflate(self, part: bytes) -> bytes:
+        """Deflate blocks that end on a byte and are not final: any others can follow them."""
+        small = len(part) <= 2048  # setting up the full-size tables would cost more than the work
+        compressor = self._zlib.compressobj(6, self._zlib.DEFLATED, -11 if small else -15, 3 if small else 8)
+        blocks: bytes = compressor.compress(part) + compressor.flush(self._zlib.Z_SYNC_FLUSH)
+        return blocks
 
 
 class _ZstdFrames(threading.local):
