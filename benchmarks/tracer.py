@@ -112,7 +112,10 @@ def measure_cases():
         cases["@triton.jit, zstd"] = compare(launch, compression="zstd")
         cases["@triton.jit, 16 arguments"] = compare(launch_with_many_arguments)
         cases["@triton.jit, no two alike"] = compare(launch_never_the_same)
-        cases["@triton.jit, no two alike, gzip"] = compare(launch_never_the_same, compression="gzip")
+        for packing in ("gzip", "zstd"):
+            cases[f"@triton.jit, no two alike, {packing}"] = compare(
+                launch_never_the_same, compression=packing
+            )
         cases[f"torch.compile, {GRAPH_KERNELS} launches a call"] = compare(graph(GRAPH_KERNELS))
         cases["torch.compile, 1 launch a call"] = compare(graph(1))
         cases["the same, from two places in turn"] = compare(graph(1, from_two_places=True))

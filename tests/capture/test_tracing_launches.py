@@ -3,6 +3,7 @@ import gc
 import gzip
 import hashlib
 import itertools
+import json
 import sys
 import threading
 import tracemalloc
@@ -69,6 +70,19 @@ def test_launches_that_recur_are_told_apart_by_all_that_is_recorded(driver, trac
         (repr(event["extracted_args"]["scale"]["value"]), event["stream"], event["test"], *event["grid"])
         for event in recording.launches()
     ] == [(repr(scale), *rest) for scale, *rest in cases * 2]
+
+
+@pytest.mark.parametrize(("statistics", "left_uncompressed"), [(False, 2), (True, 0)])
+def test_arguments_are_compressed_unless_new_and_cheap_to_describe(trace, statistics, left_uncompressed):
+    recording, x = trace(compression="gzip", enable_more_tensor_information=statistics), torch.zeros(32)
+    sizes = [1, 1, 1, 2, 1, 2, 2]
+    for size in sizes:
+        kernels.copy[(size,)](x, x, 32, BLOCK=32)
+    clear_logging_config()
+    packed = recording.files[0].read_bytes()
+    events = map(json.loads, gzip.decompress(packed).splitlines())
+    assert [event["grid"][0] for event in events if event["event_type"] == "launch"] == sizes
+    assert packed.count(b'"extracted_args":{"x":{"type":"tensor"') == left_uncompressed
 
 
 def test_every_kind_of_argument_reaches_the_reader(trace):

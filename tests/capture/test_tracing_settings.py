@@ -105,6 +105,17 @@ def test_a_line_is_packed_once_and_ended_many_times(compression, repeated, milli
         assert UNPACK[compression](b"".join((*start, pack_ending(ending)))) == b"".join((*parts, ending))
 
 
+@pytest.mark.parametrize("compression", UNPACK)
+@given(st.lists(st.tuples(st.binary(max_size=40), st.sampled_from([1, 800, 4000])), min_size=2, max_size=4))
+def test_lines_packed_quickly_share_their_start_and_keep_their_own_end(compression, repeated):
+    packing, shared, ending = choose_format(compression), (b"opening", b"stack" * 100), line_ending(1)
+    for own in (text * times for text, times in repeated):
+        start, pack_ending = packing.pack_quickly(shared, own)
+        assert UNPACK[compression](b"".join((*start, pack_ending(ending)))) == b"".join(
+            (*shared, own, ending)
+        )
+
+
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats() | st.text()
 
 

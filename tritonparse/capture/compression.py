@@ -16,6 +16,7 @@ from tritonparse.capture.guard import guarded, warn_once
 
 _GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"
 _LONGEST_CACHED_PART = 32 << 10
+_LONGEST_STORED_PART = 32 << 10  # with an ending, it must fit one block of either format
 
 # A packed line without its ending: the pieces to write, and what packs an ending to follow them.
 Line = tuple[Sequence[bytes], Callable[[bytes], bytes]]
@@ -24,18 +25,20 @@ Line = tuple[Sequence[bytes], Callable[[bytes], bytes]]
 class Format(NamedTuple):
     ending: str
     pack: Callable[[Sequence[bytes]], Line]
+    # Takes the parts that many lines share, then one that may never come again and is not worth compressing.
+    pack_quickly: Callable[[tuple[bytes, ...], bytes], Line]
     finish: Callable[[str], object] = lambda path: None
 
 
-_PLAIN = Format(".ndjson", lambda parts: (parts, bytes))
+_PLAIN = Format(".ndjson", lambda parts: (parts, bytes), lambda shared, own: ((*shared, own), bytes))
 
 
 def choose_format(compression: str) -> Format:
     try:
         if compression == "gzip":
-            return Format(".bin.ndjson", _GzipMembers().pack)
+            return _compressed(_GzipMembers().pack)
         if compression == "zstd":
-            return Format(".bin.ndjson", _ZstdFrames(importlib.import_module("zstandard")).pack)
+            return _compressed(_ZstdFrames(importlib.import_module("zstandard")).pack)
         if compression == "clp":
             importlib.import_module("yscope_clp_core")
             return _PLAIN._replace(finish=_archive_as_clp)
@@ -43,6 +46,19 @@ def choose_format(compression: str) -> Format:
         package = "yscope-clp-core" if compression == "clp" else "zstandard"
         warn_once("compression", f"{compression} needs `pip install {package}`; not compressing", error)
     return _PLAIN
+
+
+def _compressed(pack: Callable[..., Line]) -> Format:
+    """`pack` takes the parts, and how many bytes will be put before the ending."""
+    pack_shared = functools.lru_cache(1024)(pack)
+
+    def pack_quickly(shared: tuple[bytes, ...], own: bytes) -> Line:
+        if len(own) > _LONGEST_STORED_PART:
+            return pack((*shared, own))
+        start, pack_ending = pack_shared(shared, len(own))
+        return start, lambda ending: pack_ending(own + ending)
+
+    return Format(".bin.ndjson", pack, pack_quickly)
 
 
 class _GzipMembers:
@@ -53,7 +69,7 @@ class _GzipMembers:
             self._zlib = importlib.import_module("zlib")
         self._deflate_once = functools.lru_cache(2048)(self._deflate)
 
-    def pack(self, parts: Sequence[bytes]) -> Line:
+    def pack(self, parts: Sequence[bytes], _stored: int = 0) -> Line:
         """Launches that differ still share most of their parts, so each is deflated alone."""
         blocks = [
             self._deflate(part) if len(part) > _LONGEST_CACHED_PART else self._deflate_once(part)
@@ -83,9 +99,9 @@ class _ZstdFrames(threading.local):
         self._end_of_block = zstandard.COMPRESSOBJ_FLUSH_BLOCK
         self._ending_size = len(line_ending(0))
 
-    def pack(self, parts: Sequence[bytes]) -> Line:
+    def pack(self, parts: Sequence[bytes], stored: int = 0) -> Line:
         text = b"".join(parts)
-        frame = self._compressor.compressobj(size=len(text) + self._ending_size)
+        frame = self._compressor.compressobj(size=len(text) + stored + self._ending_size)
         return (frame.compress(text) + frame.flush(self._end_of_block),), _zstd_ending
 
 

@@ -50,7 +50,7 @@ class Recorder:
         self._variants: dict[str, Variant] = {}
         self._test = b""  # the member that names it in each launch
         self._failed: set[str] = set()
-        self._lines = LaunchLines(self.writer.pack)
+        self._lines = LaunchLines(self.writer.format)
         self._millisecond = 0
         self._traces_all = settings.launches == "all"
         self._blobs = BlobStore(settings)
@@ -158,7 +158,10 @@ class Recorder:
             else:
                 for position, value in left_out:
                     described.insert(position, arguments.describe(value))
-                self.writer.write(line := self._lines.make(launch, variant.labels, described), millisecond)
+                # A benchmark's line is copied many times, and reading tensors takes far longer than packing.
+                quickly = trial is None and arguments is self._layouts
+                line = self._lines.make(launch, variant.labels, described, quickly)
+                self.writer.write(line, millisecond)
             if trial is not None:
                 trial.launches[(kernel.hash, *grid)] = Repeats(line)
         except Exception as error:
@@ -205,7 +208,7 @@ class Recorder:
     def _forget_file(self) -> None:
         """So that a new file holds the compilations of its launches, and the original of each repeat."""
         self._variants = {}
-        self._lines = LaunchLines(self.writer.pack)
+        self._lines = LaunchLines(self.writer.format)
 
     def _variant(self, variant_hash: str, find: Callable[[], Compiled]) -> Variant:
         with self.writer.lock:  # another thread's launch must not come before the compilation

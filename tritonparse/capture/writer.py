@@ -27,8 +27,7 @@ class Writer:
         self.closed = False
         self.rank: int | None = None
         self._folder = settings.folder
-        self._format = choose_format(settings.compression)
-        self.pack = self._format.pack  # makes a line of an opening and members
+        self.format = choose_format(settings.compression)
         self._describe_environment = describe_environment
         self._pid = os.getpid()
         self._file: int | None = None
@@ -49,7 +48,8 @@ class Writer:
     def write_event(
         self, event_type: str, fields: Mapping[str, object], stack: bytes = b',"stack":[]'
     ) -> None:
-        self.write(self.pack((self.opening(event_type), stack, members(fields))), time.time_ns() // 1_000_000)
+        line = self.format.pack((self.opening(event_type), stack, members(fields)))
+        self.write(line, time.time_ns() // 1_000_000)
 
     def write(self, line: Line, millisecond: int, is_repeat: bool = False) -> None:
         """Write one event, after all earlier ones. A repeat is a line that was given before, and may wait."""
@@ -114,7 +114,7 @@ class Writer:
 
     def _open(self) -> int:
         os.makedirs(self._folder, exist_ok=True)
-        self._path = os.path.join(self._folder, _file_stem(self.rank, self._pid) + self._format.ending)
+        self._path = os.path.join(self._folder, _file_stem(self.rank, self._pid) + self.format.ending)
         self._file = file = os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
         log.debug("tritonparse: writing %s", self._path)
         if environment := self._describe_environment():
@@ -126,7 +126,7 @@ class Writer:
     def _finish_file(self) -> None:
         if self._file is not None:
             self._release()
-            self._format.finish(self._path)
+            self.format.finish(self._path)
 
     def _release(self) -> None:
         file, self._file = self._file, None
