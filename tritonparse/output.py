@@ -3,15 +3,14 @@
 import contextlib
 import os
 import shutil
-import signal
 import sys
 import tempfile
-import threading
 from collections.abc import Collection, Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO
 
 from tritonparse.errors import OutputError
+from tritonparse.interrupts import interrupts_deferred
 
 PathLike = str | os.PathLike[str]
 
@@ -39,7 +38,7 @@ def staged_folder(out: Path, ours: Collection[str] = ()) -> Iterator[Path]:
         take_lock(lock)
         (work / "new").mkdir()
         yield work / "new"
-        with _interrupts_deferred():
+        with interrupts_deferred():
             _swap(work, out, {name for name in ours if _lies_inside(out, name)})
     except OSError as error:
         raise OutputError(f"cannot write {out}: {error.strerror or error}") from error
@@ -155,24 +154,3 @@ def _refuse_foreign(out: Path, new: list[str], old: set[str]) -> None:
         raise OutputError(
             f"{blocking[0]} is in the way, and tritonparse did not write it; move it or use another folder"
         )
-
-
-@contextlib.contextmanager
-def _interrupts_deferred() -> Iterator[None]:
-    """Hold Ctrl-C and SIGTERM back until the block is over, then deliver them."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    received: list[int] = []
-    previous = {
-        number: signal.signal(number, lambda number, _: received.append(number))
-        for number in (signal.SIGINT, signal.SIGTERM)
-        if signal.getsignal(number) is not None
-    }
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
-        if received:
-            signal.raise_signal(received[0])

@@ -1,20 +1,18 @@
 """Mapping a pure function over worker processes, in order, with a progress bar on a terminal."""
 
-import functools
-import gc
 import multiprocessing
 import os
-import signal
 import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from pathlib import Path
 from types import TracebackType
 from typing import TypeVar
 
 from tritonparse.errors import WorkerError
+from tritonparse.process_pool import ProcessPool
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -65,8 +63,6 @@ class Workers:
     ) -> Iterator[Result]:
         if self._executor is None:
             self._executor = _start_pool(self.jobs)
-        if self._owns_executor and isinstance(self._executor, ProcessPoolExecutor):
-            function = functools.partial(_run_and_collect, function)
         running: deque[Future[Result]] = deque()
         try:
             for task in tasks:
@@ -81,9 +77,9 @@ class Workers:
 
 def _start_pool(jobs: int) -> Executor:
     if sys.platform == "linux" and _is_safe_to_fork() and not multiprocessing.current_process().daemon:
-        return ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"), _prepare_worker)
+        return ProcessPool(jobs, "fork")
     if _is_our_command():
-        return ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _prepare_worker)
+        return ProcessPool(jobs, "spawn")
     # A spawned worker would run the caller's script again, and few scripts guard against that.
     return ThreadPoolExecutor(jobs)
 
@@ -96,26 +92,3 @@ def _is_safe_to_fork() -> bool:
 def _is_our_command() -> bool:
     command = getattr(sys.modules.get("tritonparse.cli"), "main", None)
     return command is not None and getattr(sys.modules.get("__main__"), "main", None) is command
-
-
-def _prepare_worker() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to act on
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a fork has the parent's handler
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    # A task makes millions of small objects and few cycles, and the parent's are best left untouched.
-    gc.freeze()
-    gc.set_threshold(1_000_000)
-
-
-def _run_and_collect(function: Callable[[Task], Result], task: Task) -> Result:
-    """Between tasks little is alive, so that is when collecting is cheapest."""
-    result = function(task)
-    gc.collect(0)
-    return result
-
-
-def _exit_with_parent() -> None:
-    """Else the workers of a parent that was killed wait for ever, and hold its pipes open."""
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)

@@ -1,5 +1,6 @@
 """What befalls any command: signals, a full disk, a narrow terminal encoding, paths that mislead."""
 
+import itertools
 import os
 import resource
 import signal
@@ -25,6 +26,42 @@ def linger(_task):
 
 distribute = Workers._distribute
 Workers._distribute = lambda self, _function, _tasks, ahead: distribute(self, linger, range(1000), ahead)
+main()
+"""
+
+# The real command, which the signal reaches at a moment that chance seldom hits.
+ILL_TIMED = """\
+import os, signal, threading, time
+from multiprocessing.connection import Connection
+from tritonparse.cli import main
+
+def send():
+    try:
+        os.mkdir("sent")  # one signal, however many workers start
+    except FileExistsError:
+        return
+    os.killpg(0, int(os.environ["SIGNAL"]))
+
+def as_a_worker_starts():
+    os.register_at_fork(after_in_child=send)
+
+def as_the_parent_forks():
+    os.register_at_fork(after_in_parent=send)
+
+def as_the_parent_forks_beside_a_thread():
+    threading.Thread(target=time.sleep, args=[600], daemon=True).start()
+    os.register_at_fork(after_in_parent=lambda: (send(), time.sleep(0.1)))
+
+def halfway_through_a_result():
+    def send_half(connection, message):
+        os.write(connection.fileno(), len(message).to_bytes(4, "big"))
+        send()
+        time.sleep(600)
+
+    os.register_at_fork(after_in_child=lambda: setattr(Connection, "_send_bytes", send_half))
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+globals()[os.environ["MOMENT"]]()
 main()
 """
 
@@ -67,6 +104,31 @@ def test_sigterm_leaves_the_old_output_and_nothing_else(tmp_path, command, send)
     assert stop_midway(command, send, signal.SIGTERM, linger=0.2) == (143, "Terminated.\n")
     assert list_files(tmp_path / "out") == before
     assert not [name for name in os.listdir("temporary") if "tritonparse" in name]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere, a script's workers are threads")
+@pytest.mark.parametrize(
+    ("moment", "number"),
+    [
+        *itertools.product(
+            ["as_a_worker_starts", "as_the_parent_forks", "as_the_parent_forks_beside_a_thread"],
+            [signal.SIGINT, signal.SIGTERM],
+        ),
+        ("halfway_through_a_result", signal.SIGTERM),
+    ],
+)
+def test_a_signal_at_the_worst_moment_ends_the_command_cleanly(moment, number):
+    result = subprocess.run(
+        [sys.executable, "-c", ILL_TIMED, "report", NVIDIA, "-o", "out", "-j", "2"],
+        env={**os.environ, "MOMENT": moment, "SIGNAL": str(number.value)},
+        capture_output=True,
+        text=True,
+        start_new_session=True,
+        timeout=120,
+    )
+    expected = (143, "Terminated.\n") if number == signal.SIGTERM else (1, "\nAborted!\n")
+    assert (result.returncode, result.stderr) == expected
+    assert not os.path.exists("out")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere, a script's workers are threads")
