@@ -48,3 +48,30 @@ def test_the_program_does_not_outlive_a_caller_that_is_killed(tmp_path):
 def test_a_missing_program_is_an_os_error(tmp_path):
     with pytest.raises(FileNotFoundError):
         run_limited([str(tmp_path / "missing")], 60)
+
+
+def test_an_interrupt_as_the_program_starts_ends_it(monkeypatch):
+    started = []
+
+    def start_and_interrupt(*arguments, start=subprocess.Popen, **options):
+        started.append(start(*arguments, **options))
+        if len(started) == 1:
+            signal.raise_signal(signal.SIGTERM)
+        return started[-1]
+
+    monkeypatch.setattr(subprocess, "Popen", start_and_interrupt)
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            run_limited(["sleep", "100"], 300)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    assert started[0].poll() == -signal.SIGTERM
+
+
+def test_a_signal_that_we_ignore_stays_ignored_in_the_program():
+    previous = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        assert run_limited(["sh", "-c", "kill -INT $$; echo alive"], 60).stdout == "alive\n"
+    finally:
+        signal.signal(signal.SIGINT, previous)

@@ -4,28 +4,35 @@ import contextlib
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 _INTERRUPTS = (signal.SIGINT, signal.SIGTERM)
 
 
 @contextlib.contextmanager
-def interrupts_deferred() -> Iterator[None]:
-    """Hold Ctrl-C and SIGTERM back until the block is over, then deliver them."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    received: list[int] = []
+def interrupts_handled(receive: Callable[[int], object]) -> Iterator[None]:
+    """Hand Ctrl-C and SIGTERM to `receive`. One that is ignored stays so, since children inherit that."""
+    is_main_thread = threading.current_thread() is threading.main_thread()
     previous = {
-        number: signal.signal(number, lambda number, _: received.append(number))
+        number: signal.signal(number, lambda number, _: receive(number))
         for number in _INTERRUPTS
-        if signal.getsignal(number) is not None
+        if is_main_thread and signal.getsignal(number) not in (None, signal.SIG_IGN)
     }
     try:
         yield
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
+
+
+@contextlib.contextmanager
+def interrupts_deferred() -> Iterator[None]:
+    """Hold Ctrl-C and SIGTERM back until the block is over, then deliver them."""
+    received: list[int] = []
+    try:
+        with interrupts_handled(received.append):
+            yield
+    finally:
         if received:
             signal.raise_signal(received[0])
 

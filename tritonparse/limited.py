@@ -10,6 +10,8 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import IO, NamedTuple
 
+from tritonparse.interrupts import interrupts_deferred
+
 _KEPT_BYTES = 16 << 20  # of the end of each output
 _GRACE_SECONDS = 5
 # It waits for its input to close, which happens however we end, by SIGKILL too.
@@ -54,17 +56,20 @@ def run_with_files(
 
     Files, not pipes: a pipe stays open for as long as any grandchild lives.
     """
-    child = subprocess.Popen(
-        command,
-        stdin=stdin or subprocess.DEVNULL,
-        stdout=stdout,
-        stderr=stderr,
-        cwd=cwd,
-        env=env,
-        start_new_session=True,
-    )
-    with _ended_with_us(child), contextlib.suppress(subprocess.TimeoutExpired):
-        return child.wait(seconds)
+    with contextlib.ExitStack() as stack:
+        with interrupts_deferred():  # until there is someone to end the child
+            child = subprocess.Popen(
+                command,
+                stdin=stdin or subprocess.DEVNULL,
+                stdout=stdout,
+                stderr=stderr,
+                cwd=cwd,
+                env=env,
+                start_new_session=True,
+            )
+            stack.enter_context(_ended_with_us(child))
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            return child.wait(seconds)
     return None
 
 

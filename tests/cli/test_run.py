@@ -133,6 +133,29 @@ def test_an_interrupted_program_gets_its_report(start, tmp_path, send, number):
     assert [len(kernel["variants"]) for kernel in kernels(tmp_path)] == [1]
 
 
+def test_sigterm_as_the_program_starts_is_passed_on(tmp_path, monkeypatch):
+    def start_and_terminate(*arguments, start=subprocess.Popen, **options):
+        child = start(*arguments, **options)
+        signal.raise_signal(signal.SIGTERM)
+        return child
+
+    monkeypatch.setattr(subprocess, "Popen", start_and_terminate)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "program.py").write_text("import time; time.sleep(100)")
+    result = CliRunner().invoke(main, ["run", "-o", "report", "program.py"])
+    assert result.exit_code == 143 and "The program was ended by signal 15" in result.output
+
+
+def test_a_signal_that_run_ignores_stays_ignored_in_the_program(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "program.py").write_text("import signal; signal.raise_signal(signal.SIGINT); exit(9)")
+    previous = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        assert CliRunner().invoke(main, ["run", "-o", "report", "program.py"]).exit_code == 9
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
 @pytest.mark.triton
 @pytest.mark.parametrize(("program", "expected"), [("pass", 1), ("raise SystemExit(9)", 9)])
 def test_a_program_without_kernels(start, tmp_path, program, expected):

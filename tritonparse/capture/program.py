@@ -11,13 +11,14 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from tritonparse.capture.offline import parse_target
 from tritonparse.capture.program_start import SKIPPED_A_KERNEL, USED_TORCH_COMPILE, VARIABLE, Orders
 from tritonparse.errors import OutputError, TraceError, TritonParseError
+from tritonparse.interrupts import interrupts_handled
 from tritonparse.trace.names import TRACE_PREFIX
 from tritonparse.trace.profile_names import split_profile_name
 
@@ -150,36 +151,34 @@ def ordered_environment(orders: Orders) -> dict[str, str]:
 
 
 def _run(arguments: Sequence[str], orders: Orders) -> _Outcome:
+    """The program decides what a signal means. We outlive it, to report what it did so far."""
     environment, outcome = ordered_environment(orders), _Outcome()
-    with (
-        subprocess.Popen([sys.executable, *arguments], env=environment, close_fds=False) as child,
-        _signals_passed_on(child, outcome),
-    ):
+    child: subprocess.Popen[bytes] | None = None
+    early: list[int] = []
+
+    def receive(number: int) -> None:
+        outcome.interrupted = True
+        if child is None:
+            early.append(number)
+        else:
+            _pass_on(number, child)
+
+    with interrupts_handled(receive):
+        child = subprocess.Popen([sys.executable, *arguments], env=environment, close_fds=False)
+        for number in early:
+            child.send_signal(number)
         outcome.status = child.wait()
     return outcome
 
 
-@contextlib.contextmanager
-def _signals_passed_on(child: "subprocess.Popen[bytes]", outcome: _Outcome) -> Iterator[None]:
-    """The program decides what a signal means. We outlive it, to report what it did so far."""
-
-    def receive(number: int, _frame: object) -> None:
-        outcome.interrupted = True
-        if number != signal.SIGINT:
-            child.send_signal(number)
-        elif not _in_foreground():
-            # The program may have got it too, as one of our group; a second would cut its clean-up short.
-            timer = threading.Timer(_INTERRUPT_GRACE_SECONDS, child.send_signal, [number])
-            timer.daemon = True
-            timer.start()
-
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    previous = {number: signal.signal(number, receive) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+def _pass_on(number: int, child: "subprocess.Popen[bytes]") -> None:
+    if number != signal.SIGINT:
+        child.send_signal(number)
+    elif not _in_foreground():
+        # The program may have got it too, as one of our group; a second would cut its clean-up short.
+        timer = threading.Timer(_INTERRUPT_GRACE_SECONDS, child.send_signal, [number])
+        timer.daemon = True
+        timer.start()
 
 
 def _in_foreground() -> bool:
