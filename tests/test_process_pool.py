@@ -31,7 +31,6 @@ INTERRUPTED_WHILE_IMPORTING = """\
 import os, signal
 from tritonparse.process_pool import ProcessPool
 
-signal.signal(signal.SIGINT, signal.default_int_handler)
 if __name__ == "__main__":
     with ProcessPool(1, "spawn") as pool:
         print(pool.submit(abs, -3).result())

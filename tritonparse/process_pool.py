@@ -25,6 +25,7 @@ class ProcessPool(ProcessPoolExecutor):
 
     def submit(self, fn: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
         # Workers start in here. A signal would leave half a pool, or be lost in a hook of `fork`.
+        # Blocking shields the workers, but not us: another thread may take the signal. So we defer it too.
         with interrupts_deferred(), interrupts_blocked():
             future = super().submit(_run_and_collect, fn, *args, **kwargs)
             if self._watcher is None:
@@ -46,7 +47,7 @@ def _see_to_the_end(manager: threading.Thread, workers: Mapping[int, BaseProcess
     Only the end of the pipe frees it, and that comes once no process can write there.
     """
     while not wait([worker.sentinel for worker in list(workers.values())], _PATIENCE_SECONDS):
-        pass
+        pass  # spawned workers start one by one, so the list may have grown
     manager.join(_PATIENCE_SECONDS)
     while manager.is_alive():
         for worker in list(workers.values()):

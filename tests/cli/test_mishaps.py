@@ -31,7 +31,7 @@ main()
 
 # The real command, which the signal reaches at a moment that chance seldom hits.
 ILL_TIMED = """\
-import os, signal, threading, time
+import os, threading, time
 from multiprocessing.connection import Connection
 from tritonparse.cli import main
 
@@ -60,7 +60,6 @@ def halfway_through_a_result():
 
     os.register_at_fork(after_in_child=lambda: setattr(Connection, "_send_bytes", send_half))
 
-signal.signal(signal.SIGINT, signal.default_int_handler)
 globals()[os.environ["MOMENT"]]()
 main()
 """
