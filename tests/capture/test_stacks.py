@@ -114,3 +114,30 @@ def test_a_graph_called_from_two_places_in_turn_learns_each_route_once(graph, la
         compiled()
     assert_true(launches, 20)
     assert len(learnt) == 2
+
+
+def rewritten(name, source="__compiled_fn_1()", **names):
+    """A function as Dynamo leaves it, with a graph of its own. Graphs that are alike share a module name."""
+    run = names.pop("run")
+    graph = define(f"{GENERATED_MODULES}.alike", "def call(): run()", run=run)["call"]
+    return define("model", f"def {name}(): {source}", __compiled_fn_1=wrapped(graph, 3), **names)[name]
+
+
+def test_the_function_that_dynamo_rewrote_is_passed_over_too(graph, launches, monkeypatch):
+    compiled, walks, walk = wrapped(rewritten("model", run=graph.__globals__["run"]), 1), [], stacks._path_to
+    monkeypatch.setattr(stacks, "_path_to", lambda frame: walks.append(frame.f_code.co_name) or walk(frame))
+    for _ in range(5):
+        compiled()
+    assert_true(launches, 5)
+    assert walks == ["launcher"] + [sys._getframe().f_code.co_name] * 4
+
+
+def test_rewritten_functions_with_alike_graphs_are_told_apart_on_one_line(graph, launches):
+    run = graph.__globals__["run"]
+    first, second, resumed = (rewritten(name, run=run) for name in ("first", "second", "resumed"))
+    broken = [rewritten(name, "__compiled_fn_1(); resume()", run=run, resume=resumed) for name in "fg"]
+    models = [first, second, *broken]
+    for model in [wrapped(model, times) for times in (1, 0, 2) for model in models] * 3:
+        model()
+        model()
+    assert_true(launches, 3 * 3 * 2 * 6)

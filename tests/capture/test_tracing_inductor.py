@@ -116,6 +116,14 @@ def test_pytorchs_reason_for_compiling_again_reaches_the_report(cold, run):
     assert "size mismatch at index 0. expected 64, actual 80" in reasons["0/1"]
 
 
+@pytest.mark.slow
+def test_functions_that_compile_to_the_same_code_keep_their_own_frames(cold, run):
+    stacks = [launch["stack"] for launch in run("twins", "twins")[0].launches()[-6:]]
+    ours = [[f["name"] for f in stack if f["filename"].endswith("compiled_model.py")] for stack in stacks]
+    assert ours == [["<module>", "left"], ["<module>", "right"]] * 3
+    assert len({stack[-3]["filename"] for stack in stacks}) == 1
+
+
 def test_a_failure_in_a_worker_is_recorded_with_its_source(cold):
     (payload,) = cold[0].payloads("compilation_failed")
     assert (

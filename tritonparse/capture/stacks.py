@@ -25,6 +25,7 @@ _GRAPH_WRAPPERS = (
     "torch._dynamo.eval_frame",
     "torch.autograd.function",
 )
+_GRAPH_NAME = "__compiled_fn"  # how a function that Dynamo rewrote knows its graph
 _RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
@@ -36,6 +37,7 @@ class _Path:
         "code",
         "frame_text",
         "is_generated",
+        "is_rewritten",
         "is_wrapper",
         "keeps_callers",
         "latest_callee",
@@ -53,6 +55,9 @@ class _Path:
         self.stack_text = b""
         module = frame and frame.f_globals.get("__name__")
         self.is_generated = str(module).startswith(GENERATED_MODULES)
+        self.is_rewritten = frame is not None and any(
+            name.startswith(_GRAPH_NAME) for name in frame.f_code.co_names
+        )
         self.is_wrapper: bool = str(module).startswith(_GRAPH_WRAPPERS) and not self.is_generated
         if module is None and caller:  # a wrapper that was made from a string
             self.is_wrapper = caller.is_wrapper
@@ -75,9 +80,19 @@ _ROOT = _Path()
 _paths: dict[tuple[_Path | None, int, int], _Path] = {}
 _moves: dict[tuple[_Path, int], _Path] = {}  # by a frame's mark, and the offset that it has reached since
 
-_Site = tuple[str, int]  # a graph's module, and the offset of a launch in it
-_wrapper_counts: dict[_Site, int] = {}  # how many lay above the graph the last time
-_graphs: dict[tuple[_Site, int, _Path], _Path] = {}  # by site, that count, and the call above the wrappers
+
+class _Site:
+    """A launch in a graph, and how many frames above the graph were passed over the last time."""
+
+    __slots__ = ("passed_over",)
+
+    def __init__(self, passed_over: int) -> None:
+        self.passed_over = passed_over
+
+
+# A graph's module holds its sites, by offset. Its name would not do: compilations that are alike share one.
+_SITES = "_tritonparse_sites"
+_routes: dict[tuple[_Site, _Path], tuple[_Path, bytes]] = {}  # a graph's mark and the launcher's stack
 _launcher_stacks: dict[tuple[_Path, int], bytes] = {}  # as `_moves`, for a graph's frame
 
 
@@ -90,17 +105,18 @@ def current_stack(skip: int = 1) -> bytes:
 def launcher_stack(skip: int) -> bytes:
     """The same for one of Inductor's launchers, which a graph calls through the kernel's `run`.
 
-    Each call of a graph makes a dozen frames in PyTorch's wrappers. They follow from the frames around them,
-    so only those are looked at once the route is known.
+    Each call of a graph makes a dozen frames that follow from the graph and from the frame above them.
+    Only those two are looked at once the route is known.
     """
     try:
         graph: Any = sys._getframe(skip + 2)
-        if type(mark := graph.f_trace) is not _Path:
-            count = _wrapper_counts[site := (graph.f_globals["__name__"], graph.f_lasti)]
-            mark = _graphs[site, count, _path_to(sys._getframe(skip + 3 + count))]
-            if graph.f_trace is None:
-                graph.f_trace = mark
-        return _launcher_stacks[mark, graph.f_lasti]
+        if type(mark := graph.f_trace) is _Path:
+            return _launcher_stacks[mark, graph.f_lasti]
+        site = graph.f_globals[_SITES][graph.f_lasti]
+        path, stack = _routes[site, _path_to(sys._getframe(skip + 3 + site.passed_over))]
+        if mark is None:
+            graph.f_trace = path
+        return stack
     except (LookupError, ValueError):  # a new route, or a stack shorter than the last
         return _learn_route(sys._getframe(skip))
 
@@ -109,16 +125,31 @@ def _learn_route(launcher: Any) -> bytes:
     path = _path_to(launcher)
     stack = path.stack_text or path.encode()
     graph = path.caller and path.caller.caller
-    if graph and graph.is_generated and graph.keeps_callers and (above := graph.caller):
-        frame, count = launcher.f_back.f_back, 0
-        while above.is_wrapper and above.caller and above.caller is not _ROOT:
-            above, count = above.caller, count + 1
-        site = (frame.f_globals["__name__"], graph.offset)
-        remember(_wrapper_counts, site, count)
-        remember(_graphs, (site, count, above), graph)
+    if graph and graph.is_generated and graph.keeps_callers and graph.caller:
+        frame = launcher.f_back.f_back
+        above, passed_over = _above_wrappers(graph.caller)
+        sites = frame.f_globals.setdefault(_SITES, {})
+        if (site := sites.get(graph.offset)) is None or site.passed_over != passed_over:
+            site = sites[graph.offset] = _Site(passed_over)
+        remember(_routes, (site, above), (graph, stack))
         mark = frame.f_trace if type(frame.f_trace) is _Path else graph
         remember(_launcher_stacks, (mark, graph.offset), stack)
     return stack
+
+
+def _above_wrappers(path: _Path) -> tuple[_Path, int]:
+    """The first of a graph's callers that can vary, and how many come before it.
+
+    Among the wrappers may be the function that Dynamo rewrote to call this graph, and no other does.
+    """
+    passed_over, is_owner_passed = 0, False
+    while path.caller and path.caller is not _ROOT:
+        if not path.is_wrapper:
+            if is_owner_passed or not path.is_rewritten:
+                break
+            is_owner_passed = True
+        path, passed_over = path.caller, passed_over + 1
+    return path, passed_over
 
 
 def _path_to(frame: Any) -> _Path:

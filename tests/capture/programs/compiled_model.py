@@ -97,6 +97,14 @@ def model(x):
     return total, x.t().contiguous().flatten() * 3
 
 
+def left(x):
+    return x + 1
+
+
+def right(x):
+    return x + 1
+
+
 def fail_in_worker():
     """A forked pool passes exceptions on as they are. The default one wraps them, as is done here."""
     failed = concurrent.futures.Future()
@@ -118,6 +126,9 @@ for step in range(4):
     compiled(torch.zeros(64, 96))
 if "resized" in options:
     compiled(torch.zeros(80, 96))
+if "twins" in options:
+    for twin in [torch.compile(left), torch.compile(right)] * 3:
+        twin(torch.zeros(64, 96))
 if "workers" in options:
     with contextlib.suppress(SubprocException):
         fail_in_worker()
