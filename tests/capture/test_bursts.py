@@ -131,6 +131,24 @@ def test_launches_from_before_a_rank_stay_in_their_file(program, monkeypatch):
     assert program.missing() == 0 and b'"event_type":"launch"' not in ranked.read_bytes()
 
 
+@pytest.mark.parametrize(("pause", "most_before_it_shows"), [(1, 0), (0, 63)])
+def test_repeats_follow_a_new_rank(program, monkeypatch, pause, most_before_it_shows):
+    """Without a pause, as when another thread joins the group, it takes a little longer."""
+    clock = itertools.count(10**12, 10**6)
+    program.launch(1)
+    monkeypatch.setattr(time, "time_ns", clock.__next__)
+    program.start_burst()
+    before = len(program.made)
+    distributed = SimpleNamespace(is_initialized=lambda: True, get_rank=lambda: 0)
+    for _ in range(pause):
+        next(clock)
+    with monkeypatch.context() as patch:
+        patch.setitem(sys.modules, "torch.distributed", distributed)
+        program.launch(*[1] * 100)
+    _, unranked = program.recording.files
+    assert 0 <= unranked.read_bytes().count(b'"event_type":"launch"') - before <= most_before_it_shows
+
+
 def test_a_full_disk_in_a_burst_gives_one_warning(program, monkeypatch, take_warnings):
     def full(file, text):
         raise OSError(errno.ENOSPC, "No space left on device")

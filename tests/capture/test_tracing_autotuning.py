@@ -1,7 +1,11 @@
+import threading
+
 import pytest
 
 from tests.capture import kernels
 from tests.capture.kernels import CALLS_PER_TIMING, torch, triton
+from tritonparse.capture.tracer import running_tracers
+from tritonparse.capture.tuning import Trial
 
 pytestmark = pytest.mark.triton
 
@@ -82,3 +86,23 @@ def test_one_config_is_no_round(trace):
     recording = trace()
     tuned(kernels.copy, (32,))[(1,)](torch.zeros(32), torch.zeros(32), 32)
     assert recording.events("autotune") == [] and len(recording.launches()) == 1
+
+
+def test_a_trial_holds_only_the_launches_of_its_own_thread(trace):
+    def launch(size):
+        kernels.copy[(size,)](torch.zeros(32), torch.zeros(32), 32, BLOCK=32)
+
+    def elsewhere():
+        launch(1)
+        with tracer.recorder.trial(Trial()):
+            launch(2)
+
+    recording, thread = trace(), threading.Thread(target=elsewhere)
+    (tracer,) = running_tracers()
+    with tracer.recorder.trial(Trial()):
+        thread.start()
+        thread.join()
+        launch(3)
+    launch(4)
+    marks = [(event["grid"][0], "benchmark" in event) for event in recording.events("launch")]
+    assert marks == [(1, False), (2, True), (3, True), (4, False)]

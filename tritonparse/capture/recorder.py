@@ -26,6 +26,8 @@ from tritonparse.capture.writer import Writer
 Usage = tuple[int | None, int | None]  # registers, and local bytes for each thread
 LeftOut = Sequence[tuple[int, Any]]  # the constants that a launcher is not passed, by rising position
 
+_RANK_INTERVAL = 64  # milliseconds between two looks for a rank, while launches follow without a pause
+
 
 @dataclass
 class Variant:
@@ -52,6 +54,7 @@ class Recorder:
         self._failed: set[str] = set()
         self._lines = LaunchLines(self.writer.format)
         self._millisecond = 0
+        self._open_trials: list[None] = []  # of all threads; far quicker to ask than a thread's own state
         self._traces_all = settings.launches == "all"
         self._blobs = BlobStore(settings)
         self._layouts = Arguments()
@@ -123,15 +126,17 @@ class Recorder:
         A repeat passes through this one function, as each call on its way would show in the cost.
         """
         try:
-            if (trial := self.tuning.trial) is not None:
+            if (trial := self.tuning.trial if self._open_trials else None) is not None:
                 # This is the timed region. Only the first call is described, and the others are counted.
                 trial.hash = kernel.hash
                 if repeats := trial.launches.get((kernel.hash, *grid)):
                     repeats.count += 1
                     return
             if (millisecond := time.time_ns() // 1_000_000) != self._millisecond:
+                # Joining a group makes a pause, unless another thread does it.
+                may_have_rank = millisecond != self._millisecond + 1 or not millisecond % _RANK_INTERVAL
                 self._millisecond = millisecond
-                if self.writer.rank is None:
+                if may_have_rank and self.writer.rank is None:
                     self._follow_rank()
             variant = self._variants.get(kernel.hash)
             if variant is None or variant.unmeasured is not None:
@@ -173,6 +178,7 @@ class Recorder:
         if in_round and self.tuning.round is not None:
             self.tuning.round.append(trial)
         outer, self.tuning.trial = self.tuning.trial, trial
+        self._open_trials.append(None)
         try:
             yield trial
         except Exception as error:
@@ -180,6 +186,7 @@ class Recorder:
             raise
         finally:
             self.tuning.trial = outer
+            self._open_trials.pop()
             millisecond = time.time_ns() // 1_000_000
             for repeats in trial.launches.values():
                 for _ in range(repeats.count):
