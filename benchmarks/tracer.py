@@ -122,6 +122,27 @@ def measure_cases():
     return cases
 
 
+def measure_worst_cases():
+    """Every tensor of every launch has a shape that the tracer has not seen. These have no target."""
+
+    def launch():
+        def on_views(n):
+            kernel[(4,)](x[:n], y[:n], out[:n], n, BLOCK=1024)
+
+        kernel = triton.jit(add)
+        return microseconds(lambda: on_views(next(sizes)))
+
+    x, y, out = (torch.randn(1 << 20, device="cuda") for _ in range(3))
+    sizes = itertools.cycle(range(4096, 1 << 18, 16))
+    compiled = torch.compile(lambda tensor: tensor * 3, dynamic=True)
+    return {
+        "@triton.jit, ever new shapes": compare(launch),
+        "torch.compile, 1 launch, the same": compare(
+            lambda: microseconds(lambda: compiled(x[: next(sizes)]))
+        ),
+    }
+
+
 def memory_growth():
     """Megabytes gained from the first tenth of a million launches, no two alike, to their end."""
     kernel, x = triton.jit(add), torch.randn(1 << 20, device="cuda")
@@ -149,6 +170,7 @@ def main():
     original = parser.parse_args().original
     print(f"{'µs for each launch':46}{'untraced':>10}{'traced':>10}{'added':>10}")
     added = show("ours", measure_cases())
+    show("no target", measure_worst_cases())
     if original:
         command = [original, os.path.abspath(__file__), "--as-original"]
         output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout

@@ -18,6 +18,7 @@ from tritonparse.capture.encoding import (
 from tritonparse.capture.guard import warn_of
 
 Describe = Callable[[Any], bytes]
+Sizes = tuple[int, ...]
 
 _LONGEST_REPR = 200
 
@@ -58,9 +59,7 @@ class Arguments:
                 try:
                     # An address implies its device.
                     key = (value.data_ptr(), value.shape, value.stride(), value.storage_offset(), value.dtype)
-                    descriptions.append(
-                        self._tensors.get(key) or remember(self._tensors, key, self._tensor(value))
-                    )
+                    descriptions.append(self._tensors.get(key) or self._new_tensor(value, key))
                 except Exception:
                     descriptions.append(self.describe(value))
             else:
@@ -98,10 +97,25 @@ class Arguments:
         return self._pointer if hasattr(value, "data_ptr") else _printed
 
     def _tensor(self, tensor: Any) -> bytes:
-        key = (tensor.shape, tensor.stride(), tensor.storage_offset(), tensor.dtype, tensor.device)
-        layout = self._layouts.get(key) or remember(self._layouts, key, _tensor_layout(tensor))
+        layout = self._layout_of(tensor, tuple(tensor.shape), tensor.stride(), tensor.storage_offset())
         contents = self._contents(tensor) if self._contents else b""
         return b'%b,"data_ptr":"%#x"%b}' % (layout, tensor.data_ptr(), contents)
+
+    def _new_tensor(self, tensor: Any, key: tuple[Any, ...]) -> bytes:
+        address, size, stride, offset, dtype = key
+        # The garbage collector ignores a plain tuple. Each `torch.Size` kept brings a full collection nearer.
+        shape = tuple(size)
+        text = b'%b,"data_ptr":"%#x"}' % (self._layout_of(tensor, shape, stride, offset), address)
+        return remember(self._tensors, (address, shape, stride, offset, dtype), text)
+
+    def _layout_of(self, tensor: Any, shape: Sizes, stride: Sizes, offset: int) -> bytes:
+        """A tensor's description, left open for its address."""
+        key = (shape, stride, offset, dtype := tensor.dtype, device := tensor.device)
+        if layout := self._layouts.get(key):
+            return layout
+        numel, is_contiguous = math.prod(shape), b"true" if tensor.is_contiguous() else b"false"
+        figures = (*shape, *stride, numel, is_contiguous, offset, numel * dtype.itemsize)
+        return remember(self._layouts, key, _layout_template(len(shape), dtype, device) % figures)
 
     def _tuple(self, items: tuple[Any, ...]) -> bytes:
         names = members({"fields": items._fields}) if hasattr(items, "_fields") else b""
@@ -167,22 +181,14 @@ def _str(text: str) -> bytes:
     return encode({"type": "str", "value": text, "length": len(text)})
 
 
-def _tensor_layout(tensor: Any) -> bytes:
-    """A tensor's description, left open for its address."""
-    numel, element_size = tensor.numel(), tensor.element_size()
-    fields = {
-        "type": "tensor",
-        "shape": tensor.shape,
-        "dtype": str(tensor.dtype),
-        "device": str(tensor.device),
-        "stride": tensor.stride(),
-        "numel": numel,
-        "is_contiguous": tensor.is_contiguous(),
-        "element_size": element_size,
-        "storage_offset": tensor.storage_offset(),
-        "memory_usage": numel * element_size,
-    }
-    return encode(fields)[:-1]
+@functools.lru_cache(256)
+def _layout_template(dimensions: int, dtype: Any, device: Any) -> bytes:
+    """With dynamic shapes each launch may bring a new layout, and `encode` takes longer than a launch."""
+    sizes = b",".join([b"%d"] * dimensions)
+    return (
+        b'{"type":"tensor","shape":[%b]%b,"stride":[%b],"numel":%%d,"is_contiguous":%%b,'
+        b'"element_size":%d,"storage_offset":%%d,"memory_usage":%%d'
+    ) % (sizes, members({"dtype": str(dtype), "device": str(device)}), sizes, dtype.itemsize)
 
 
 def _layout(layout: object) -> dict[str, object]:
