@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from tests.capture.recordings import PROGRAMS, Recording, run_program
-from tests.warm import WarmPython
+from tests.warm import NO_GPU, WarmPython
 from tritonparse.report.companions import read_companions
 from tritonparse.trace import open_trace
 
@@ -22,7 +22,7 @@ def run(tmp_path_factory):
 
     def run_model(name, *options, warm=WITH_INDUCTOR):
         caches = {"TORCHINDUCTOR_CACHE_DIR": root / "cache", "TRITON_CACHE_DIR": root / "cache" / "triton"}
-        result = run_program("compiled_model.py", root / name, *options, warm=warm, **caches)
+        result = run_program("compiled_model.py", root / name, *options, warm=warm, **caches, **NO_GPU)
         return Recording(root / name), json.loads(result.stdout.splitlines()[-1])
 
     return run_model

@@ -2,6 +2,7 @@
 
 The program gets a process of its own, but finds those modules imported, under the variables that the tests
 began with. A test of what is imported when, or of how a process starts, needs a fresh Python instead.
+So does one that needs a GPU: a fork cannot use it once an import has, so it is hidden.
 """
 
 import atexit
@@ -13,7 +14,8 @@ import tempfile
 from pathlib import Path
 
 _SERVER = Path(__file__).with_name("server.py")
-_FIRST_VARIABLES = dict(os.environ)
+NO_GPU = {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": ""}
+_FIRST_VARIABLES = os.environ | NO_GPU
 
 
 class WarmPython:
@@ -28,7 +30,7 @@ class WarmPython:
         with tempfile.TemporaryDirectory() as folder:
             outputs = [Path(folder, name) for name in ("stdout", "stderr")]
             job = {"arguments": arguments, "cwd": os.path.abspath(cwd), "outputs": outputs}
-            status = self._ask(job | {"variables": os.environ | variables})
+            status = self._ask(job | {"variables": os.environ | NO_GPU | variables})
             return subprocess.CompletedProcess(arguments, status, *map(Path.read_text, outputs))
 
     def _ask(self, job):
