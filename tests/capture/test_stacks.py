@@ -116,9 +116,8 @@ def test_a_graph_called_from_two_places_in_turn_learns_each_route_once(graph, la
     assert len(learnt) == 2
 
 
-def rewritten(name, source="__compiled_fn_1()", **names):
+def rewritten(name, source="__compiled_fn_1()", *, run, **names):
     """A function as Dynamo leaves it, with a graph of its own. Graphs that are alike share a module name."""
-    run = names.pop("run")
     graph = define(f"{GENERATED_MODULES}.alike", "def call(): run()", run=run)["call"]
     return define("model", f"def {name}(): {source}", __compiled_fn_1=wrapped(graph, 3), **names)[name]
 

@@ -37,7 +37,6 @@ class _Path:
         "code",
         "frame_text",
         "is_generated",
-        "is_rewritten",
         "is_wrapper",
         "keeps_callers",
         "latest_callee",
@@ -55,15 +54,15 @@ class _Path:
         self.stack_text = b""
         module = frame and frame.f_globals.get("__name__")
         self.is_generated = str(module).startswith(GENERATED_MODULES)
-        self.is_rewritten = frame is not None and any(
-            name.startswith(_GRAPH_NAME) for name in frame.f_code.co_names
-        )
         self.is_wrapper: bool = str(module).startswith(_GRAPH_WRAPPERS) and not self.is_generated
         if module is None and caller:  # a wrapper that was made from a string
             self.is_wrapper = caller.is_wrapper
 
     def __call__(self, *event: object) -> None:
         """A mark sits in `f_trace`, a frame's only free slot. As a trace function it does nothing."""
+
+    def is_rewritten(self) -> bool:
+        return self.code is not None and any(name.startswith(_GRAPH_NAME) for name in self.code.co_names)
 
     def encode(self) -> bytes:
         texts = []
@@ -145,7 +144,7 @@ def _above_wrappers(path: _Path) -> tuple[_Path, int]:
     passed_over, is_owner_passed = 0, False
     while path.caller and path.caller is not _ROOT:
         if not path.is_wrapper:
-            if is_owner_passed or not path.is_rewritten:
+            if is_owner_passed or not path.is_rewritten():
                 break
             is_owner_passed = True
         path, passed_over = path.caller, passed_over + 1
