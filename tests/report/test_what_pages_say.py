@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.events import compilation, digest, launch, write_trace
+from tests.events import benchmark, compilation, digest, launch, write_trace
 from tritonparse.analysis.traits import Trait, compare
 from tritonparse.report import build_report
 from tritonparse.report.comparison.outcome import PairOutcome
@@ -38,6 +38,27 @@ def test_the_lead_of_a_pick(pages, loser, text):
     ]
     tuning = {"event_type": "autotune", "kernel_name": "scale", "candidates": candidates}
     assert text in pages(compilation("a"), compilation("b", block=64), tuning, launch("a"))[1]
+
+
+UNDECIDED_ROUNDS = {
+    "recorded": [{"event_type": "autotune", "candidates": [{"hash": digest("a")}, {"hash": digest("b")}]}],
+    "rebuilt": [benchmark("a"), benchmark("b", block=64)],
+}
+
+
+@pytest.mark.parametrize("target", ["cuda:90", None])
+@pytest.mark.parametrize("form", UNDECIDED_ROUNDS)
+def test_every_page_says_when_nothing_ran_on_a_gpu(pages, tmp_path, form, target):
+    environment = {"event_type": "environment", "target": target}
+    index, kernel = pages(environment, compilation("a"), compilation("b", block=64), *UNDECIDED_ROUNDS[form])
+    variants = [page.read_text() for page in tmp_path.glob("report/*/*/*.html") if page.stem != "index"]
+    assert len(variants) == 2
+    for page in (index, kernel, *variants):
+        assert ("nothing ran on a gpu" in page.lower()) == bool(target)
+    assert ("picks are not" in index, "picks are not" in kernel) == (bool(target), bool(target))
+    outcomes = re.findall(r'class="badge not-\w+">([^<]+)', kernel)
+    assert outcomes == ["not timed" if target else "not recorded"] * 2
+    assert ("inside the timed calls" in kernel) == (form == "rebuilt" and not target)
 
 
 def test_a_size_that_inductor_no_longer_writes_in_is_called_dynamic():

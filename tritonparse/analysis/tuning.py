@@ -8,16 +8,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from tritonparse.analysis.metadata import (
-    is_offline,
-)
+from tritonparse.analysis.metadata import is_offline
 from tritonparse.analysis.traits import SOURCE, Traits, contrast, describe_target, differing_names
 from tritonparse.trace.arguments import describe, short_dtype
-from tritonparse.trace.events import AutotuneRound, Candidate
+from tritonparse.trace.events import AutotuneRound
 from tritonparse.trace.launches import LaunchShape
 from tritonparse.trace.model import Kernel, Variant
 
-Outcome = Literal["picked", "lost", "failed", "never ran", "not recorded"]
+Outcome = Literal["picked", "lost", "failed", "never ran", "not timed", "not recorded"]
 
 
 @dataclass
@@ -46,6 +44,10 @@ class Tuning:
     @property
     def target(self) -> str | None:
         return next((describe_target(entrant.variant) for entrant in self.entrants if entrant.variant), None)
+
+    @property
+    def is_offline(self) -> bool:
+        return any(is_offline(entrant.variant) for entrant in self.entrants if entrant.variant)
 
     @property
     def short_key(self) -> dict[str, str]:
@@ -96,17 +98,18 @@ def discarded_variants(tunings: list[Tuning]) -> set[Variant]:
 
 
 def _from_record(record: AutotuneRound, by_hash: Mapping[str, Variant]) -> Tuning:
-    decided = any(candidate.picked for candidate in record.candidates)
+    variants = [by_hash.get(candidate.hash or "") for candidate in record.candidates]
+    unpicked = _unpicked_outcome(filter(None, variants), any(c.picked for c in record.candidates))
     entrants = [
         Entrant(
-            by_hash.get(candidate.hash or ""),
-            _recorded_outcome(candidate, decided),
+            variant,
+            "picked" if candidate.picked else "failed" if candidate.error else unpicked,
             {name: str(value) for name, value in candidate.config.items()},
             candidate.label,
             candidate.milliseconds,
             error=candidate.error,
         )
-        for candidate in record.candidates
+        for candidate, variant in zip(record.candidates, variants, strict=True)
     ]
     key = dict(_key_entry(name, value) for name, value in record.key.items())
     return Tuning(key or {"key": record.autotune_key}, entrants, True, record.duration, record.cache_hit)
@@ -118,10 +121,10 @@ def _key_entry(name: str, value: object) -> tuple[str, str]:
     return name, str(value)
 
 
-def _recorded_outcome(candidate: Candidate, decided: bool) -> Outcome:
-    if candidate.picked:
-        return "picked"
-    return "failed" if candidate.error else "lost" if decided else "not recorded"
+def _unpicked_outcome(candidates: Iterable[Variant], decided: bool) -> Outcome:
+    if decided:
+        return "lost"
+    return "not timed" if any(map(is_offline, candidates)) else "not recorded"
 
 
 def _from_launches(variants: list[Variant], traits: Mapping[Variant, Traits]) -> list[Tuning]:
@@ -166,10 +169,11 @@ def _rebuild(
 ) -> Tuning:
     picks = [v for v, shape in timed.items() if shape.tally.launches] or [v for v in timed if v.launches]
     pick = picks[0] if len(picks) == 1 and not is_offline(picks[0]) else None
+    unpicked = _unpicked_outcome(timed, pick is not None)
     entrants = [
         Entrant(
             variant,
-            "picked" if variant is pick else "lost" if pick else "not recorded",
+            "picked" if variant is pick else unpicked,
             benchmark_launches=shape.tally.benchmark_launches,
         )
         for variant, shape in timed.items()

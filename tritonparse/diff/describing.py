@@ -107,12 +107,11 @@ def list_picks(study: KernelStudy) -> tuple[Round, ...]:
 
 def _round(tuning: Tuning) -> Round | None:
     pick = tuning.pick
-    variants = [entrant.variant for entrant in tuning.entrants if entrant.variant]
-    if pick is None or any(v.environment and v.environment.target for v in variants):
-        return None  # without a GPU no pick is real
+    if pick is None or tuning.is_offline:  # without a GPU no pick is real
+        return None
     return Round(
         key=", ".join(f"{name}={value}" for name, value in tuning.short_key.items()),
-        candidates=tuple(variant.hash for variant in variants),
+        candidates=tuple(entrant.variant.hash for entrant in tuning.entrants if entrant.variant),
         pick=pick.variant.hash if pick.variant else None,
         config=pick.label or ", ".join(f"{name}={value}" for name, value in pick.config.items()),
         seconds=pick.milliseconds / 1000 if pick.milliseconds else None,

@@ -54,6 +54,7 @@ def render_kernel(entry: KernelEntry, title: str, notes: Markup | None = None) -
         unchecked=list_unchecked([entry]),
         groups=_group_by_source(entry),
         origins=_distinct_origins(list(study.origins.values())),
+        offline_targets=sorted({e.target for v in kernel.variants if (e := v.environment) and e.target}),
         picked=picked_variants(study.tunings),
         ranks={v: describe_ranks(of).partition(" ")[2] for v, of in ranks.items() if of},
         compile_seconds=compile_seconds,
