@@ -1,7 +1,7 @@
 import pytest
 
 from tests.analysis.compiling import Tensor, compile_context, context_in, trace_events, write_trace
-from tritonparse.analysis.assumptions import assumptions
+from tritonparse.analysis.assumptions import assumptions, is_implied
 
 triton = pytest.importorskip("triton")
 tl = triton.language
@@ -90,3 +90,17 @@ def test_an_argument_is_not_named_for_another_of_the_same_value(rows, name):
         f"`{name}` is a multiple of 16",
         "`x.shape[1]` is a multiple of 32",
     ]
+
+
+@pytest.mark.parametrize(
+    ("assumption", "expected"),
+    [
+        ("`n` is a multiple of 64", True),
+        ("`n` is a multiple of 2,048", False),
+        ("`m` is a multiple of 64", False),
+        ("`x` is contiguous", True),
+        ("`y` is contiguous", False),
+    ],
+)
+def test_what_other_assumptions_imply(assumption, expected):
+    assert is_implied(assumption, ["`n` is a multiple of 1,024", "`x` is contiguous"]) == expected

@@ -13,6 +13,7 @@ from tritonparse.tune.changes import Change
 
 LARGER = Change((("BLOCK", 1024), ("num_warps", 8)))
 RELAX, NARROW = Proposal(edit="relaxed atomics"), Proposal(edit="fp32", argument="scale")
+TF32X3 = Proposal(edit="tf32x3")
 
 
 def edited(body, proposal):
@@ -37,6 +38,9 @@ def edited(body, proposal):
         ("tl.atomic_add(x, 1, sem='release')", RELAX, None),
         ("y = tl.load(x) * tl.load(scale + 1)", NARROW, "y = tl.load(x) * tl.load(scale + 1).to(tl.float32)"),
         ("y = x.to(tl.float64)", Proposal(edit="fp32"), "y = x.to(tl.float32)"),
+        ("tl.dot(x, x, input_precision=HOW)", TF32X3, 'tl.dot(x, x, input_precision="tf32x3")'),
+        ("tl.dot(x, x, allow_tf32=False)", TF32X3, 'tl.dot(x, x, input_precision="tf32x3")'),
+        ("tl.dot(x, x, x, 'ieee')", TF32X3, 'tl.dot(x, x, x, "tf32x3")'),
         ("y = x * 1e300", Proposal(edit="fp32"), None),
     ],
 )

@@ -57,6 +57,16 @@ def test_each_trial_starts_from_the_saved_inputs_and_a_crash_or_hang_costs_one(s
     assert compare("y += x").same
 
 
+def test_an_error_that_leaves_the_gpu_usable_costs_no_new_process(start):
+    _, compare = start("y += x", torch.arange(64.0))
+    messages = set()
+    for _ in range(2):
+        with pytest.raises(TrialError, match="ValueError") as raised:
+            compare("raise ValueError(os.getpid())")
+        messages.add(str(raised.value))
+    assert len(messages) == 1
+
+
 def test_both_sides_are_timed_equally_often(start, processes):
     original, _ = start("y += x", torch.arange(64.0))
     times = processes.time(original, original.module)

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
+from msgspec.structs import astuple, replace
 
 from tests.tune.launches import COPY, tunable
 from tritonparse.analysis.trials import with_trials
@@ -15,7 +16,7 @@ from tritonparse.summary.kernels import VariantSummary
 from tritonparse.trace.trials import Trials, Usage
 from tritonparse.tune.compiling import CompiledTrial
 from tritonparse.tune.processes import Deadline, OutOfTime
-from tritonparse.tune.requests import Comparison, Times, TrialError
+from tritonparse.tune.requests import Comparison, OutOfSharedMemory, Times, TrialError
 from tritonparse.tune.search import Search
 
 TINY = Finding(
@@ -45,7 +46,7 @@ class MadeUpProcesses:
 
     def compile(self, modules):
         return [
-            TrialError("out of resource") if each[0] in self.too_big else self._compiled(*each)
+            OutOfSharedMemory("it needs 300 KiB") if each[0] in self.too_big else self._compiled(*each)
             for each in modules
         ]
 
@@ -72,12 +73,16 @@ class MadeUpProcesses:
         )
 
 
-def finding_after(processes, *, is_at_limit=False):
-    search = Search(tunable(COPY, (8192,), n=1 << 20, BLOCK=128), [TINY], is_at_limit, processes)
+def record_after(processes, findings, *, is_at_limit=False):
+    search = Search(tunable(COPY, (8192,), n=1 << 20, BLOCK=128), findings, is_at_limit, processes)
     search.run(Path("inputs") if processes.measures else None, Deadline(60))
     trials, owners = search.results()
-    record = Trials(trials=tuple(trial for _, trial in trials), findings=tuple(owners))
-    return with_trials(VariantSummary(findings=(TINY,)), record).findings[0]
+    return Trials("", {}, tuple(trial for _, trial in trials), tuple(owners), None, search.best_change, 3)
+
+
+def finding_after(processes, finding=TINY, *, is_at_limit=False):
+    record = record_after(processes, [finding], is_at_limit=is_at_limit)
+    return with_trials(VariantSummary(findings=(finding,)), record).findings[0]
 
 
 def best_at_4096_and_8_warps(block, warps):
@@ -105,13 +110,64 @@ def test_advice_that_does_not_help_says_so_and_becomes_a_note():
 
 
 def test_wrong_advice_is_withdrawn_also_where_another_change_helps():
-    finding = finding_after(MadeUpProcesses(lambda block, warps: 100 if warps == 8 else 200, differs=[1024]))
+    finding = finding_after(
+        MadeUpProcesses(lambda block, warps: 100 if block == 256 else 200, differs=[1024])
+    )
     assert describe_tried(finding) == [
-        "Tried `num_warps=8`: 200 → 100 µs, same results.",
+        "Tried `BLOCK=256`: 200 → 100 µs, same results.",
         "Tried `BLOCK=1024`: it writes other results to `y`.",
         "The advice is withdrawn.",
     ]
     assert (finding.severity, finding.advice) == ("warning", "")
+
+
+def test_a_gain_is_not_credited_to_advice_that_it_does_not_follow():
+    processes = MadeUpProcesses(lambda block, warps: 100 if warps == 8 else 200)
+    assert record_after(processes, [TINY]).best == "num_warps=8"
+    assert describe_tried(finding_after(processes)) == ["Tried `BLOCK=1024`: 200 → 200 µs, no gain."]
+
+
+def test_two_steps_that_each_gain_too_little_are_tried_together():
+    processes = MadeUpProcesses(lambda block, warps: 100 - 3 * (block == 64) - 4 * (warps == 2))
+    assert record_after(processes, []).best == "BLOCK=64, num_warps=2"
+
+
+def test_a_distant_config_is_found_where_every_neighbour_is_slower():
+    times = {(128, 4): 100, (1024, 32): 70}
+    processes = MadeUpProcesses(lambda *config: times.get(config, 120))
+    assert record_after(processes, []).best == "BLOCK=1024, num_warps=32"
+
+
+def test_a_setting_that_adds_nothing_is_left_out_of_the_advice():
+    processes = MadeUpProcesses(lambda block, warps: 100 if block < 512 else 50 - (warps == 8) / 2)
+    assert record_after(processes, []).best == "BLOCK=512"
+
+
+def test_no_tile_is_compiled_that_is_larger_than_one_that_did_not_fit():
+    processes = MadeUpProcesses(lambda block, warps: 100, too_big=[2**n for n in range(8, 16)])
+    failed = [each.change for each in record_after(processes, []).trials if each.outcome == "failed"]
+    assert failed == ["BLOCK=256"]
+
+
+@pytest.mark.parametrize(("after", "severity"), [(80, "warning"), (93, "note")])
+def test_a_measured_gain_replaces_the_estimate_and_weighs_a_note(after, severity):
+    processes = MadeUpProcesses(lambda block, warps: after if block >= 1024 else 100)
+    finding = finding_after(processes, replace(TINY, severity="note"))
+    gained = (100 - after) / 1e6
+    assert astuple(finding.gain) == pytest.approx((1 - after / 100, gained, 3 * gained))
+    assert (finding.severity, finding.severity_by_rule) == (severity, "note")
+
+
+@pytest.mark.parametrize(
+    ("microseconds", "why"),
+    [
+        (lambda block, warps: 100, "its advice takes more than a setting or a small edit"),
+        (lambda block, warps: 50 if block == 256 else 100, "with `BLOCK=256` this finding is gone too"),
+    ],
+)
+def test_a_warning_whose_advice_was_not_tried_says_why(microseconds, why):
+    finding = finding_after(MadeUpProcesses(microseconds), replace(TINY, proposals=()))
+    assert describe_tried(finding) == [f"Not tried: {why}."]
 
 
 def test_a_warning_is_not_new_against_a_baseline_whose_trials_made_it_a_note():
@@ -130,7 +186,7 @@ def test_a_kernel_at_its_limit_is_not_searched():
     ("options", "outcome"),
     [
         ({}, "Compiled with `BLOCK=1024`: an estimated 128 µs → 1.02 ms, worse."),
-        ({"too_big": [1024]}, "Tried `BLOCK=1024`: it does not compile or load (out of resource)."),
+        ({"too_big": [1024]}, "Tried `BLOCK=1024`: it needs 300 KiB."),
     ],
 )
 def test_without_a_gpu_bad_advice_is_withdrawn_and_the_warning_stays(options, outcome):

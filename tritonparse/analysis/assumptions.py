@@ -7,7 +7,7 @@ in the trace. Inductor's kernels get none, since its guards compile a kernel aga
 import functools
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from tritonparse.analysis.addressing.views import View
 from tritonparse.analysis.bounds import never_ran, prove_accesses, why_nothing_is_checked
@@ -232,3 +232,14 @@ class _Reader:
     def _integer(launch: dict[int, Argument], index: int, default: int) -> int:
         value = launch[index].value if index in launch else None
         return value if isinstance(value, int) else default
+
+
+def is_implied(assumption: str, others: Collection[str]) -> bool:
+    """A multiple of 256 is a multiple of 64 too."""
+
+    def split(text: str) -> tuple[str, int]:
+        size, found, divisor = text.partition(" is a multiple of ")
+        return size, int(divisor.replace(",", "")) if found else 1
+
+    size, divisor = split(assumption)
+    return any(other == size and multiple % divisor == 0 for other, multiple in map(split, others))

@@ -146,6 +146,7 @@ def _overview(explanation: Explanation, limits: _Limits = _USUAL) -> list[list[s
     gaps, gate = _not_checked(summary, limits.gaps), _gate(summary, limits.tripped, listed=found)
     times, times_left_out = run_time.time_lines(summary, limits.items_on_time)
     unexplained = sentences.describe_unexplained_headroom(summary.kernels)
+    unexplained += [plain(tuning)] if (tuning := sentences.describe_tuning(summary)) else []
     fixed = [heading, unexplained, _changes(summary, found, limits.changes), times, gaps, gate]
     room = OVERVIEW_LINES - sum(len(section) + 1 for section in fixed if section) - _FRAME_LINES
     rows, hot_lines = min(len(ranked), limits.kernels), kernels.hottest_lines(ranked)

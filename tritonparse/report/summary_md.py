@@ -93,7 +93,8 @@ def _findings_markdown(summary: RunSummary) -> list[str]:
     parts = [_bullets([_finding_item(*each) for each in rank_findings(summary.checked_kernels)], _ROWS)]
     skipped = dict.fromkeys(rule for rules in list_unchecked(summary.kernels).values() for rule in rules)
     gaps = [f"Not checked on every variant: {words.series(skipped, 12)}."] if skipped else []
-    gaps += filter(None, [sentences.describe_not_run(summary.kernels, summary.not_checked)])
+    not_run = sentences.describe_not_run(summary.kernels, summary.not_checked)
+    gaps += filter(None, [sentences.describe_tuning(summary), not_run])
     return [
         *(parts if any(parts) else [sentences.describe_no_findings(summary)]),
         *(

@@ -44,13 +44,16 @@ from tritonparse.sentences.run import (
     list_notices,
 )
 from tritonparse.sentences.trials import (
+    describe_all_trials,
     describe_trial,
     describe_trial_outcome,
     describe_trial_times,
     describe_tried,
     describe_tried_launch,
+    describe_tuning,
     list_diff_lines,
     list_steps_beside_diff,
+    rank_trials,
 )
 
 __all__ = [
@@ -58,6 +61,7 @@ __all__ = [
     "count_compile_events",
     "count_launches",
     "describe_accesses",
+    "describe_all_trials",
     "describe_causes",
     "describe_code",
     "describe_compiling",
@@ -83,6 +87,7 @@ __all__ = [
     "describe_trial_times",
     "describe_tried",
     "describe_tried_launch",
+    "describe_tuning",
     "describe_undecided",
     "describe_unexplained_headroom",
     "describe_verdict",
@@ -100,5 +105,6 @@ __all__ = [
     "name_variant",
     "plain",
     "qualify",
+    "rank_trials",
     "tabulate_kernels",
 ]

@@ -5,10 +5,41 @@ from collections.abc import Iterator
 
 from tritonparse import words
 from tritonparse.summary.findings import Finding
+from tritonparse.summary.run import RunSummary
 from tritonparse.trace.frames import short_path
 from tritonparse.trace.trials import Trial, Trials
 
 _ARGUMENTS_SHOWN = 16
+_KERNELS_NAMED = 6
+
+
+def describe_tuning(summary: RunSummary) -> str | None:
+    """For the whole run. A variant on which nothing helped has no finding that would say so."""
+    tried = [(kernel, v.trials) for kernel, v in summary.variants() if v.trials and v.trials.trials]
+    if not tried:
+        return None
+    changes = words.count(sum(len(record.trials) for _, record in tried), "change")
+    text = f"`--tune` tried {changes} on {words.count(len(tried), 'variant')}."
+    helped = {kernel.page for kernel, record in tried if record.best}
+    if names := [words.shorten(kernel.name, 44) for kernel, _ in tried if kernel.page not in helped]:
+        text += f" None made {words.series(dict.fromkeys(names), _KERNELS_NAMED)} faster."
+    return text
+
+
+def describe_all_trials(record: Trials) -> str:
+    best = record.best_trial
+    outcome = f"the best is `{best.change}`" if best else "none is faster"
+    return f"{words.count(len(record.trials), 'change')} tried by `--tune`; {outcome}"
+
+
+def rank_trials(record: Trials) -> list[Trial]:
+    """The best, the other timed ones by their gain, those with an estimate, and then the rest."""
+
+    def key(trial: Trial) -> tuple[bool, bool, bool, float]:
+        share = trial.share_gained
+        return trial.change != record.best, share is None, not trial.measured, -(share or 0)
+
+    return sorted(record.trials, key=key)
 
 
 def describe_tried(finding: Finding) -> list[str]:

@@ -99,8 +99,6 @@ def launched_variants(variants: Iterable[VariantSummary]) -> list[VariantSummary
 def is_worth_a_look(finding: Finding) -> bool:
     """Advice that is hard to follow, as in generated code, is only a note even if it could gain much."""
     gain = finding.gain
-    if (best := finding.best_trial) and best.measured and (best.share_gained or 0) >= _NOTABLE_SHARE:
-        return True
     return finding.is_problem or (
         gain is not None and gain.share >= _NOTABLE_SHARE and gain.seconds_each >= _NOTABLE_SECONDS
     )

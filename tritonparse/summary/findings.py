@@ -29,7 +29,7 @@ CORRECTNESS_RULES = frozenset(
 )
 # These need the values that only `run --check` records, or measured times. A gate misses them only if it
 # names them.
-VALUE_RULES = frozenset({"far-from-peak", "nan-origin"})
+VALUE_RULES = frozenset({"far-from-peak", "faster-config", "nan-origin"})
 
 
 class TraceLine(Record, frozen=True):
@@ -133,7 +133,7 @@ class Evidence(Record, frozen=True):
 
 
 class Gain(Record, frozen=True):
-    """The time that following a finding's advice could save. It is always an estimate."""
+    """The time that following a finding's advice could save. An estimate, unless a trial measured it."""
 
     share: float  # of the variant's time
     seconds_each: float  # in one launch
@@ -146,7 +146,7 @@ class Proposal(Record, frozen=True):
     block_factor: float = 1.0  # by which the tile grows
     block_of: Literal["grid", "loop"] | None = None  # what must step by a block size, for that one to change
     options: dict[str, int] = {}  # of the launch, such as `num_warps`
-    edit: Literal["relaxed atomics", "fp32"] | None = None  # on the finding's lines
+    edit: Literal["relaxed atomics", "fp32", "tf32x3"] | None = None  # on the finding's lines
     argument: str | None = None  # the float64 tensor, for the edit "fp32"
     is_whole_advice: bool = False  # if this does not help, the finding's advice does not
 
@@ -176,7 +176,7 @@ class Finding(Record, frozen=True):
     tried: tuple[Trial, ...] = ()  # by `run --tune`; the best comes first
     why_not_tried: str | None = None
     advice_withdrawn: bool = False
-    severity_before_trials: Severity | None = None  # if it is a note because its advice did not help
+    severity_before_trials: Severity | None = None  # if the measured times changed it
 
     @property
     def key_of_trials(self) -> tuple[str, int | None, str | None]:

@@ -58,10 +58,11 @@ class TrialsOfFinding(Record, frozen=True):
     edit: str | None = None  # that it proposes, which tells two findings of a rule on one line apart
     trials: tuple[int, ...] = ()  # indexes into `Trials.trials`; the best comes first
     advice: int | None = None  # the trial that does all that the finding advises
+    why_not_tried: str | None = None  # a clause, where the reason is not `Trials.stopped`
 
 
 class Trials(Record, frozen=True):
-    """`trials` (ours). Without a trial, `stopped` says why there is none."""
+    """`trials` (ours). Without a trial, `stopped` says why there is none, unless it has nothing to gain."""
 
     hash: str = ""
     arguments: dict[str, str] = {}  # of the launch, with its grid and without its constexprs
@@ -69,3 +70,8 @@ class Trials(Record, frozen=True):
     findings: tuple[TrialsOfFinding, ...] = ()
     stopped: str | None = None  # a clause, if the search did not come to its end
     best: str | None = None  # the `change` of the best trial, if one is better than the original
+    launches: int = 1  # that the program made with these arguments
+
+    @property
+    def best_trial(self) -> Trial | None:
+        return next((trial for trial in self.trials if trial.change == self.best), None)

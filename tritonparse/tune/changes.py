@@ -1,6 +1,8 @@
 """A recorded launch, the changes that can be made to it, and the reproducer for each."""
 
+import itertools
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -35,6 +37,10 @@ class Change:
         )
 
     @property
+    def size(self) -> int:
+        return len(self.settings) + len(self.edits)
+
+    @property
     def changes_precision(self) -> bool:
         return any(edit.changes_precision for edit in self.edits)
 
@@ -59,6 +65,9 @@ class TunableLaunch:
         ]
         options = {name: v for name, v in launch_options(compilation).items() if type(v) is int}
         self._recorded = {block.name: block.value for block in self.blocks} | options
+        self._most_warps = _MOST_WARPS.get(backend_of(compilation.metadata), 0)
+        ttir = compilation.stages.get("ttir", "")
+        self._has_stages = "num_stages" in self.parameters or ("scf.for" in ttir and "tt.dot" in ttir)
         self.original_module = self.module_for(Change())
 
     def values(self, change: Change) -> dict[str, int]:
@@ -103,10 +112,40 @@ class TunableLaunch:
         steps += [{"num_warps": 2 * warps}, {"num_warps": warps // 2}]
         steps += [{block.name: values[block.name] // 2} for block in self.blocks]
         steps += [{block.name: 4 * values[block.name], "num_warps": 2 * warps} for block in self.blocks]
-        ttir = self.recording.compilation.stages.get("ttir", "")
-        if "num_stages" in self.parameters or ("scf.for" in ttir and "tt.dot" in ttir):
+        if self._has_stages:
             steps += [{"num_stages": stages + 1}, {"num_stages": stages - 1}]
+        steps += [{name: self._recorded.get(name, 0)} for name, _ in change.settings]  # is each one needed?
         return filter(None, (self._with(change, step) for step in steps))
+
+    def distant(self, change: Change) -> Iterator[Change]:
+        """The changes in which settings move together, since a step in one alone may lose what both gain."""
+        values = self.values(change)
+        warps, stages = values.get("num_warps", 1), values.get("num_stages", 0)
+        steps: list[dict[str, int]] = []
+        for other in (1 << n for n in range(self._most_warps.bit_length())):
+            for factor in (other / warps, 2 * other / warps):  # as many elements per thread, and twice that
+                steps.append((self._scale(values, Proposal(factor)) or {}) | {"num_warps": other})
+        for one, another in itertools.permutations([block.name for block in self.blocks], 2):
+            steps.append({one: 2 * values[one], another: values[another] // 2})
+        for name in (block.name for block in self.blocks if block.in_loop and self._has_stages):
+            steps.append({name: 2 * values[name], "num_stages": stages - 1})
+            steps.append({name: values[name] // 2, "num_stages": stages + 1})
+        return filter(None, (self._with(change, step) for step in steps))
+
+    def follows(self, change: Change, advised: Change) -> bool:
+        """Whether it makes the advised edit, or moves one of the advised settings the same way."""
+        values, recorded = self.values(change), defaultdict(int, self._recorded)
+        return any(edit in change.edits for edit in advised.edits) or any(
+            (value - recorded[name]) * (values.get(name, 0) - recorded[name]) > 0
+            for name, value in advised.settings
+        )
+
+    def has_tiles_as_large(self, change: Change, other: Change) -> bool:
+        """With at least as many stages. Then it needs at least as much shared memory."""
+        values, others = self.values(change), self.values(other)
+        names = ["num_stages", *(block.name for block in self.blocks)]
+        is_alike = change.edits == other.edits and values.get("num_warps", 0) >= others.get("num_warps", 0)
+        return is_alike and all(values.get(name, 0) >= others.get(name, 0) for name in names)
 
     def _with(self, change: Change, step: Mapping[str, int]) -> Change | None:
         values = self.values(change) | dict(step)
@@ -120,8 +159,7 @@ class TunableLaunch:
     def _allows(self, name: str, value: int) -> bool:
         if block := self.block_named(name):
             return block.least <= value <= block.most
-        most_warps = _MOST_WARPS.get(backend_of(self.recording.compilation.metadata), 0)
-        most = {"num_warps": most_warps, "num_stages": _MOST_STAGES}.get(name)
+        most = {"num_warps": self._most_warps, "num_stages": _MOST_STAGES}.get(name)
         return most is None or 1 <= value <= most
 
     def block_named(self, name: str) -> BlockSize | None:

@@ -38,15 +38,18 @@ def make_edit(
             for node in ast.walk(parse(function.source))
             if isinstance(node, ast.expr) and any(node.lineno <= n <= (node.end_lineno or 0) for n in lines)
         ]
-        edits = (
-            _to_fp32(nodes, proposal.argument) if proposal.edit == "fp32" else _relax(function.source, nodes)
-        )
+        match proposal.edit:
+            case "fp32":
+                edits, label = (
+                    _to_fp32(nodes, proposal.argument),
+                    f"{proposal.argument or 'float64'} as float32",
+                )
+            case "tf32x3":
+                edits, label = _to_tf32x3(function.source, nodes), 'input_precision="tf32x3"'
+            case _:
+                edits, label = _relax(function.source, nodes), 'sem="relaxed"'
         found += [(index, each) for each in edits]
-    if not found:
-        return None
-    if proposal.edit == "fp32":
-        return KernelEdit(f"{proposal.argument or 'float64'} as float32", True, tuple(found))
-    return KernelEdit('sem="relaxed"', False, tuple(found))
+    return KernelEdit(label, proposal.edit != "relaxed atomics", tuple(found)) if found else None
 
 
 def _relax(source: str, nodes: list[ast.expr]) -> Iterator[Replacement]:
@@ -58,6 +61,19 @@ def _relax(source: str, nodes: list[ast.expr]) -> Iterator[Replacement]:
                     yield add_keywords(source, node, ['sem="relaxed"'])
                 elif isinstance(given[0], ast.Constant) and given[0].value in (None, "acq_rel"):
                     yield Replacement.of(given[0], '"relaxed"')
+
+
+def _to_tf32x3(source: str, nodes: list[ast.expr]) -> Iterator[Replacement]:
+    for node in nodes:
+        match node:
+            case ast.Call(ast.Attribute(_, "dot"), [*arguments], keywords):
+                given = [each for each in keywords if each.arg in ("input_precision", "allow_tf32")]
+                if arguments[3:]:
+                    yield Replacement.of(arguments[3], '"tf32x3"')
+                elif given:
+                    yield Replacement.of(given[0], 'input_precision="tf32x3"')
+                else:
+                    yield add_keywords(source, node, ['input_precision="tf32x3"'])
 
 
 def _to_fp32(nodes: list[ast.expr], tensor: str | None) -> Iterator[Replacement]:

@@ -58,7 +58,7 @@ class _Worker:
         self._mode, self._target, self._folder, self._deadline = mode, target, folder, deadline
         self._stack = contextlib.ExitStack()
         self._connection: Connection | None = None
-        self._is_ready = False
+        self.is_ready = False
 
     def start(self) -> Connection:
         if self._connection is None:
@@ -98,26 +98,26 @@ class _Worker:
 
     def stop(self) -> None:
         self._stack.close()
-        self._connection, self._is_ready = None, False
+        self._connection, self.is_ready = None, False
 
     def call(self, name: str, *arguments: object, seconds: float = math.inf) -> Any:
         if self._deadline.seconds_left <= 0:
             raise OutOfTime
         connection = self.start()
         try:
-            if not self._is_ready:
+            if not self.is_ready:
                 self._receive(connection, math.inf)
-                self._is_ready = True
+                self.is_ready = True
             connection.send((name, arguments))
-            result, error = self._receive(connection, seconds)
+            result, has_faulted = self._receive(connection, seconds)
         except (EOFError, OSError):
             self.stop()
             raise TrialError("its process crashed") from None
-        if error is None:
-            return result
-        if self._mode == "gpu":  # after a fault, a GPU refuses all further work of the process
+        if has_faulted:
             self.stop()
-        raise TrialError(error)
+        if isinstance(result, TrialError):
+            raise result
+        return result
 
     def _receive(self, connection: Connection, seconds: float) -> Any:
         limit = Deadline(seconds, self._deadline)
@@ -186,7 +186,8 @@ class TrialProcesses:
 
     def unload(self, original: Original) -> None:
         with self._runner_lock, contextlib.suppress(TrialError, OutOfTime):
-            self._runner.call("unload", original)
+            if self._runner.is_ready:
+                self._runner.call("unload", original)
 
     def compare(self, original: Original, trial: Path, changes_precision: bool) -> Comparison:
         comparison: Comparison = self._run("compare_trial", original, trial, changes_precision)

@@ -12,6 +12,10 @@ class TrialError(Exception):
     """The text is a clause that says why a trial, or the original, gave no result."""
 
 
+class OutOfSharedMemory(TrialError):
+    pass
+
+
 class Original(NamedTuple):
     module: Path
     inputs: Path

@@ -17,6 +17,7 @@ from tritonparse.tune.results import compare
 _NOT_WRITTEN = 0xFF  # in every byte; as a float it is a NaN
 _TIMING_SECONDS = 0.1
 _FEWEST_ROUNDS, _MOST_ROUNDS = 7, 50
+_MOST_FLUSHES = 8  # before one launch
 _COPIES = 5  # of a launch's tensors, at most, while its trials run
 _SUMS = ("tt.reduce", "tt.scan", "tt.dot", "tt.atomic_rmw fadd", "tt.descriptor_reduce", "ttng.")
 
@@ -32,6 +33,7 @@ class _Launch:
     def __init__(self, original: Original) -> None:
         self._module = import_trial(original.module)
         self._grid, self._arguments = self._module.prepare()
+        self._flushes = 1
         self._has_sums = any(op in original.ttir for op in _SUMS)
         values = list(self._arguments.values())
         roles = Kernel(original.ttir or None, original.signature).roles(values)
@@ -56,7 +58,7 @@ class _Launch:
         if self._vary_constant_inputs(list(roles.loaded.values()), list(roles.steering.values())):
             self._cases.append(self._record_case())
         if not any(map(self._changes_something, self._cases)):
-            raise TrialError("its launch changes no tensor, so there are no results to compare")
+            raise TrialError("its launch changes no tensor when replayed, so there are no results to compare")
         if not self.compare(self.run, changes_precision=False).same:
             raise TrialError("its results differ from run to run, so they cannot be compared")
 
@@ -119,16 +121,25 @@ class _Launch:
         """Nothing waits for the GPU in between. Python launches the kernel while the cache is flushed."""
         driver = triton.runtime.driver.active
         cache = driver.get_empty_cache_for_benchmark()
+
+        def queue(launch: Callable[[], None]) -> tuple[Any, Any]:
+            start, end = (driver.get_device_interface().Event(enable_timing=True) for _ in range(2))
+            self._restore(self._cases[0], self._updated)
+            for _ in range(self._flushes):
+                driver.clear_cache(cache)
+            start.record()
+            launch()
+            end.record()
+            # If the GPU is at the start already, it may have waited for Python, and that would be timed too.
+            if start.query() and self._flushes < _MOST_FLUSHES:
+                self._flushes *= 2
+                return queue(launch)
+            return start, end
+
         events: tuple[list[Any], list[Any]] = [], []
         for number in range(rounds):
             for side in (0, 1) if number % 2 else (1, 0):
-                start, end = (driver.get_device_interface().Event(enable_timing=True) for _ in range(2))
-                self._restore(self._cases[0], self._updated)
-                driver.clear_cache(cache)
-                start.record()
-                (self.run, trial)[side]()
-                end.record()
-                events[side].append((start, end))
+                events[side].append(queue((self.run, trial)[side]))
         torch.cuda.synchronize()
         return Times(*([start.elapsed_time(end) / 1000 for start, end in side] for side in events))
 

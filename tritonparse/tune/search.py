@@ -1,7 +1,8 @@
 """The search on one variant: first what its findings propose, and then on from the best.
 
-On a GPU, the next steps are what the best trial's own findings propose, and its neighbours. Without one,
-the times are estimates, which a blind search would only flatter, so it follows proposals alone.
+On a GPU, the next steps are what the best trial's own findings propose, its neighbours, and at last a few
+distant configs. Without one, the times are estimates, which a blind search would only flatter, so it follows
+proposals alone.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,12 +11,15 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tritonparse.summary.findings import Finding
+from tritonparse.analysis.assumptions import is_implied
+from tritonparse.summary.findings import VALUE_RULES, Finding
 from tritonparse.trace.trials import Outcome, Trial, TrialsOfFinding
 from tritonparse.tune.changes import Change, TunableLaunch
 from tritonparse.tune.compiling import CompiledTrial
 from tritonparse.tune.processes import Deadline, OutOfTime, TrialProcesses
-from tritonparse.tune.requests import LEAST_GAIN, Original, TrialError
+from tritonparse.tune.requests import LEAST_GAIN, Original, OutOfSharedMemory, TrialError
+
+NEEDS_A_REWRITE = "its advice takes more than a setting or a small edit"
 
 _WORTH_A_STEP = 0.02  # of the best time so far
 # A step whose estimate is this many times the original's is not run: the model is seldom off by more.
@@ -24,22 +28,16 @@ _MOST_TRIALS = 60
 
 
 @dataclass(frozen=True)
-class _Candidate:
-    change: Change
-    follows: frozenset[int] = frozenset()  # the findings whose proposals it holds, by their index
-    is_proposed: bool = True
-
-
-@dataclass(frozen=True)
 class _Tried:
-    candidate: _Candidate
+    change: Change
     trial: Trial
     compiled: CompiledTrial | None = None
 
     @property
     def relative_time(self) -> float:
         """Its time over the original's. Without times, a trial counts as gaining the least that counts."""
-        return 1 - (self.trial.share_gained or LEAST_GAIN)
+        share = self.trial.share_gained
+        return 1 - (LEAST_GAIN if share is None else share)
 
 
 class Search:
@@ -56,6 +54,8 @@ class Search:
         self._tries_neighbours = processes.measures and not is_at_limit
         self._tried: dict[Change, _Tried] = {}
         self._best: _Tried | None = None
+        self._least_time = 1.0  # relative, of all that have been the best
+        self._too_large: list[Change] = []  # for the shared memory
         self._original: Original | None = None
         self._before: CompiledTrial
         # For each finding, those of its proposals that can be made, each with its change.
@@ -70,7 +70,7 @@ class Search:
 
     @property
     def has_anything_to_try(self) -> bool:
-        return any(self._proposed) or bool(self._next_candidates())
+        return any(self._proposed) or bool(self._next_steps())
 
     @property
     def best_change(self) -> str | None:
@@ -91,74 +91,72 @@ class Search:
             self._original = Original(module, inputs, recording.compilation.stages.get("ttir", ""), signature)
             self._processes.load(self._original, before.estimated_seconds)
         try:
-            self._try(self._first_candidates())
-            while len(self._tried) < _MOST_TRIALS and (candidates := self._next_candidates()):
-                if deadline.seconds_left <= 0:
+            self._try([(change, True) for change in {c: None for each in self._proposed for _, c in each}])
+            while len(self._tried) < _MOST_TRIALS and (steps := self._next_steps()):
+                if self._tried and deadline.seconds_left <= 0:
                     raise OutOfTime
-                self._try(candidates[: max(self._processes.compilers, 2)])
+                self._try(steps[: max(self._processes.compilers, 2)])
         finally:
             if self._original:
                 self._processes.unload(self._original)
 
-    def _first_candidates(self) -> list[_Candidate]:
-        follows: dict[Change, set[int]] = {}
-        for index, proposed in enumerate(self._proposed):
-            for _, change in proposed:
-                follows.setdefault(change, set()).add(index)
-        return [_Candidate(change, frozenset(indexes)) for change, indexes in follows.items()]
-
-    def _next_candidates(self) -> list[_Candidate]:
-        found: dict[Change, _Candidate] = {}
-        for candidate in self._steps_from(self._best):
-            if candidate.change not in self._tried and candidate.change != Change():
-                found.setdefault(candidate.change, candidate)
-        return list(found.values())
-
-    def _steps_from(self, best: _Tried | None) -> Iterator[_Candidate]:
-        start = best.candidate if best else _Candidate(Change())
-        remaining = best.compiled.findings if best and best.compiled else []
-        for index, finding in enumerate(self._findings):
-            # The larger of two causes hides the smaller, so an edit that did not help alone may help now.
-            steps = [(finding, each) for each in finding.proposals if each.edit]
-            steps += [
-                (f, each)
-                for f in remaining
-                if f.rule == finding.rule
-                for each in f.proposals
-                if not each.edit
-            ]
-            for step in steps:
-                if change := self._tunable.follow(start.change, *step):
-                    yield _Candidate(change, start.follows | {index})
-        for finding in (each for each in remaining if each.is_problem):
-            for proposal in (each for each in finding.proposals if not each.edit):
-                if change := self._tunable.follow(start.change, finding, proposal):
-                    yield _Candidate(change, start.follows)
+    def _next_steps(self) -> list[tuple[Change, bool]]:
+        """Each with whether a finding proposes it. Distant ones come once no near one is left."""
+        start = self._best or self._fastest_within_the_noise()
+        change = start.change if start else Change()
+        steps = dict.fromkeys(filter(self._is_new, self._proposed_after(start)), True)
         if self._tries_neighbours:
-            for change in self._tunable.neighbours(start.change):
-                yield _Candidate(change, start.follows, is_proposed=False)
+            near = [*filter(self._is_new, self._tunable.neighbours(change))]
+            for step in near if near or steps else filter(self._is_new, self._tunable.distant(change)):
+                steps.setdefault(step, False)
+        return list(steps.items())
 
-    def _try(self, candidates: Sequence[_Candidate]) -> None:
-        modules = [self._processes.write(self._tunable.module_for(each.change)) for each in candidates]
-        results = list(zip(candidates, modules, self._processes.compile(modules), strict=True))
+    def _fastest_within_the_noise(self) -> _Tried | None:
+        """Two steps that each gain too little may gain enough together."""
+        timed = (each for each in self._tried.values() if each.trial.measured)
+        fastest = min(timed, key=lambda each: each.relative_time, default=None)
+        return fastest if fastest and fastest.relative_time < 1 - _WORTH_A_STEP else None
+
+    def _is_new(self, change: Change) -> bool:
+        is_too_large = any(self._tunable.has_tiles_as_large(change, other) for other in self._too_large)
+        return change not in self._tried and change != Change() and not is_too_large
+
+    def _proposed_after(self, start: _Tried | None) -> Iterator[Change]:
+        remaining = start.compiled.findings if start and start.compiled else []
+        rules = {finding.rule for finding in self._findings}
+        # The larger of two causes hides the smaller, so an edit that did not help alone may help now.
+        steps = [(finding, each) for finding in self._findings for each in finding.proposals if each.edit]
+        for finding in remaining:
+            if finding.is_problem or finding.rule in rules:
+                steps += [(finding, each) for each in finding.proposals if not each.edit]
+        change = start.change if start else Change()
+        return filter(None, (self._tunable.follow(change, *step) for step in steps))
+
+    def _try(self, steps: Sequence[tuple[Change, bool]]) -> None:
+        modules = [self._processes.write(self._tunable.module_for(change)) for change, _ in steps]
+        results = list(zip(steps, modules, self._processes.compile(modules), strict=True))
         results.sort(key=lambda each: getattr(each[2], "estimated_seconds", None) or 0)
-        for candidate, module, compiled in results:
+        for (change, is_proposed), module, compiled in results:
+            if isinstance(compiled, OutOfSharedMemory):
+                self._too_large.append(change)
             if not isinstance(compiled, OutOfTime):
-                tried = self._tried[candidate.change] = self._judge(candidate, module, compiled)
+                tried = self._tried[change] = self._judge(change, is_proposed, module, compiled)
                 if self._beats_best(tried):
-                    self._best = tried
+                    self._best, self._least_time = tried, min(self._least_time, tried.relative_time)
         if any(isinstance(compiled, OutOfTime) for _, _, compiled in results):
             raise OutOfTime
 
     def _beats_best(self, tried: _Tried) -> bool:
-        best = self._best
-        return tried.trial.outcome == "better" and (
-            not best or tried.relative_time < (1 - _WORTH_A_STEP) * best.relative_time
-        )
+        """Of two that are as fast, the one that changes less is the better advice."""
+        if tried.trial.outcome != "better" or self._best is None:
+            return tried.trial.outcome == "better"
+        margin = _WORTH_A_STEP if tried.change.size < self._best.change.size else -_WORTH_A_STEP
+        return tried.relative_time < (1 + margin) * self._least_time
 
-    def _judge(self, candidate: _Candidate, module: Path, compiled: CompiledTrial | TrialError) -> _Tried:
-        change, before = candidate.change, self._before
-        grid = self._tunable.grid(change)
+    def _judge(
+        self, change: Change, is_proposed: bool, module: Path, compiled: CompiledTrial | TrialError
+    ) -> _Tried:
+        before, grid = self._before, self._tunable.grid(change)
         trial = Trial(
             str(change),
             "failed",
@@ -166,25 +164,27 @@ class Search:
             grid=None if grid == self._tunable.recording.launch.grid else grid,
             usage_before=before.usage,
         )
+        if isinstance(compiled, OutOfSharedMemory):
+            return _Tried(change, replace(trial, reason=str(compiled)))
         if isinstance(compiled, TrialError):
-            return _Tried(candidate, replace(trial, reason=f"it does not compile or load ({compiled})"))
-        assumes = tuple(each for each in compiled.assumes if each not in before.assumes)
+            return _Tried(change, replace(trial, reason=f"it does not compile or load ({compiled})"))
+        assumes = tuple(each for each in compiled.assumes if not is_implied(each, before.assumes))
         trial = replace(trial, usage_after=compiled.usage, assumes=assumes)
         if fault := _new_fault(before.findings, compiled.findings):
             reason = f"it would be wrong, as it {fault.message} ({fault.rule})"
-            return _Tried(candidate, replace(trial, outcome="wrong", reason=reason))
+            return _Tried(change, replace(trial, outcome="wrong", reason=reason))
         estimated = replace(
             trial,
             outcome=_estimated_outcome(before, compiled),
             seconds_before=before.estimated_seconds,
             seconds_after=compiled.estimated_seconds,
         )
-        if not candidate.is_proposed and self._is_hopeless(compiled):
-            return _Tried(candidate, replace(estimated, outcome="worse"), compiled)
+        if not is_proposed and self._is_hopeless(compiled):
+            return _Tried(change, replace(estimated, outcome="worse"), compiled)
         try:
-            return self._run(_Tried(candidate, estimated, compiled), module)
+            return self._run(_Tried(change, estimated, compiled), module)
         except TrialError as error:
-            return _Tried(candidate, replace(trial, reason=f"it does not run ({error})"))
+            return _Tried(change, replace(trial, reason=f"it does not run ({error})"))
 
     def _is_hopeless(self, compiled: CompiledTrial) -> bool:
         limit = self._before.estimated_seconds
@@ -203,9 +203,9 @@ class Search:
         elif self._processes.measures:
             trial = self._time(trial, original, module)
             # The best of many timings is partly luck, so a new best has to do it again.
-            if self._beats_best(_Tried(tried.candidate, trial)):
+            if self._beats_best(_Tried(tried.change, trial)):
                 trial = self._time(trial, original, module)
-        return _Tried(tried.candidate, trial, tried.compiled)
+        return _Tried(tried.change, trial, tried.compiled)
 
     def _time(self, trial: Trial, original: Original, module: Path) -> Trial:
         times = self._processes.time(original, module)
@@ -214,20 +214,31 @@ class Search:
         return replace(trial, outcome=outcome, seconds_before=before, seconds_after=after, measured=True)
 
     def results(self) -> tuple[list[tuple[Change, Trial]], list[TrialsOfFinding]]:
-        """All trials in their order, and which of them belong to each finding."""
+        """All trials in their order, and which of them belong to each finding.
+
+        The best goes to the first finding whose advice it follows. If there is none, faster-config shows it.
+        """
         order = {change: number for number, change in enumerate(self._tried)}
-        best = self._best.candidate if self._best else None
-        owners = []
-        for index, (finding, proposed) in enumerate(zip(self._findings, self._proposed, strict=True)):
+        unclaimed, owners = self._best, []
+        for finding, proposed in zip(self._findings, self._proposed, strict=True):
             own = [(proposal, change) for proposal, change in proposed if change in order]
             changes = sorted((change for _, change in own), key=self._rank)
-            if best and index in (best.follows or {0}):
-                changes.insert(0, best.change)
+            if unclaimed and any(self._tunable.follows(unclaimed.change, change) for _, change in proposed):
+                changes, unclaimed = [unclaimed.change, *changes], None
             advice = next((order[change] for proposal, change in own if proposal.is_whole_advice), None)
-            if changes or proposed:
+            if proposed:
                 numbers = tuple(order[change] for change in dict.fromkeys(changes))
                 owners.append(TrialsOfFinding(*finding.key_of_trials, numbers, advice))
+            elif finding.is_problem:
+                owners.append(TrialsOfFinding(*finding.key_of_trials, why_not_tried=self._why_not(finding)))
         return [(change, each.trial) for change, each in self._tried.items()], owners
+
+    def _why_not(self, finding: Finding) -> str:
+        if (best := self._best) and best.compiled:
+            may_remain = VALUE_RULES | {each.rule for each in best.compiled.findings}
+            if finding.rule not in may_remain:
+                return f"with `{best.change}` this finding is gone too"
+        return NEEDS_A_REWRITE
 
     def _rank(self, change: Change) -> tuple[bool, float]:
         tried = self._tried[change]

@@ -17,7 +17,7 @@ class Replacement(NamedTuple):
     text: str
 
     @classmethod
-    def of(cls, node: ast.expr, text: str) -> "Replacement":
+    def of(cls, node: ast.expr | ast.keyword, text: str) -> "Replacement":
         return cls((node.lineno, node.col_offset), _end(node), text)
 
     @classmethod

@@ -16,6 +16,7 @@ from tritonparse import words
 from tritonparse.analysis.compile_key import describe_target
 from tritonparse.analysis.context import VariantContext
 from tritonparse.analysis.cost import costliest_shape
+from tritonparse.analysis.cost.gains import SECONDS_FOR_A_WARNING, WORTH_A_WARNING
 from tritonparse.analysis.counters.joining import digest_of_shape
 from tritonparse.analysis.options import AnalysisOptions
 from tritonparse.analysis.run_summary import analyse_trace, load_profile_and_torch_log
@@ -35,7 +36,7 @@ from tritonparse.tune.call_edits import instructions_for
 from tritonparse.tune.changes import TunableLaunch
 from tritonparse.tune.processes import Deadline, OutOfTime, TrialProcesses
 from tritonparse.tune.requests import TrialError
-from tritonparse.tune.search import Search
+from tritonparse.tune.search import NEEDS_A_REWRITE, Search
 from tritonparse.workers import Workers, default_jobs
 
 _MOST_COMPILERS = 8
@@ -44,17 +45,34 @@ _OUT_OF_TIME = "the time ran out; raise `--tune-seconds`"
 
 
 @dataclass(frozen=True)
-class _SlowVariant:
+class _Subject:
     variant: Variant
     summary: VariantSummary
     findings: list[Finding]  # about speed, the most to gain first
 
     @property
+    def is_at_limit(self) -> bool:
+        return self.summary.bottleneck is not None and self.summary.bottleneck.at_limit
+
+    @property
+    def is_worth_trying(self) -> bool:
+        """On a GPU, other configs are timed also where no finding says what is slow, or nothing is known."""
+        if self.is_at_limit:
+            return any(finding.is_problem for finding in self.findings)
+        if any(finding.proposals or is_worth_a_look(finding) for finding in self.findings):
+            return True
+        limit = self.summary.bottleneck
+        has_headroom = limit is None or limit.seconds - (limit.ideal_seconds or 0) >= SECONDS_FOR_A_WARNING
+        return has_headroom and not self.summary.compiled_without_gpu
+
+    @property
     def seconds_to_gain(self) -> float:
-        return max((finding.gain.seconds for finding in self.findings if finding.gain), default=0)
+        """Without a finding, a better config is taken to gain the least that is worth a warning."""
+        gains = [finding.gain.seconds for finding in self.findings if finding.gain]
+        return max([*gains, WORTH_A_WARNING * (self.summary.estimated_seconds or 0) * self.summary.launches])
 
     def not_tried(self, why: str) -> Trials:
-        owners = [each for each in self.findings if each.proposals] or self.findings[:1]
+        owners = (each for each in self.findings if each.proposals or each.is_problem)
         findings = tuple(TrialsOfFinding(*each.key_of_trials) for each in owners)
         return Trials(self.variant.hash, findings=findings, stopped=why)
 
@@ -64,9 +82,13 @@ def tune_trace(
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     """The events that say what was tried. `inputs` has what `InputSaver` saved, if the kernels ran."""
     with open_trace(folder) as trace, tempfile.TemporaryDirectory(prefix="tritonparse-trials-") as scratch:
-        subjects = _list_slow_variants(trace, Path(scratch, "stages"))
+        every = _list_subjects(trace, Path(scratch, "stages"))
+        subjects = [each for each in every if each.is_worth_trying]
+        for each in every:
+            if not each.is_worth_trying and not each.summary.compiled_without_gpu:
+                yield EVENT_TYPE, msgspec.to_builtins(Trials(each.variant.hash))
         if not subjects:
-            tell("--tune has nothing to try: no handwritten kernel has enough to gain, by its findings.")
+            tell("--tune has nothing to try: no handwritten kernel has enough to gain, by the estimates.")
             return
         tell(f"Trying advice on {words.count(len(subjects), 'variant')}, for up to {seconds:g} s.")
         deadline, records = Deadline(seconds), []
@@ -81,7 +103,7 @@ def tune_trace(
         yield EVENT_TYPE, msgspec.to_builtins(record)
 
 
-def _list_slow_variants(trace: Trace, folder: Path) -> list[_SlowVariant]:
+def _list_subjects(trace: Trace, folder: Path) -> list[_Subject]:
     """Inductor writes and tunes its own kernels, so there is nothing that the user could change in them."""
     variants = {v.hash: v for v in trace.variants if v.launches and v.compiled and not v.is_inductor}
     with Workers(progress=True) as workers:
@@ -92,21 +114,13 @@ def _list_slow_variants(trace: Trace, folder: Path) -> list[_SlowVariant]:
     subjects = []
     for _, summary in run.summary.variants():
         slow = [f for f in summary.findings if not f.is_about_correctness and (f.gain or f.proposals)]
-        is_at_limit = _is_at_limit(summary)
-        if any(
-            each.is_problem or (not is_at_limit and (each.proposals or is_worth_a_look(each)))
-            for each in slow
-        ):
-            subjects.append(_SlowVariant(variants[summary.hash], summary, slow))
+        if summary.hash in variants:
+            subjects.append(_Subject(variants[summary.hash], summary, slow))
     return sorted(subjects, key=lambda subject: -subject.seconds_to_gain)
 
 
-def _is_at_limit(variant: VariantSummary) -> bool:
-    return variant.bottleneck is not None and variant.bottleneck.at_limit
-
-
 def _tune_for_target(
-    subjects: Sequence[_SlowVariant], target: str, inputs: Path | None, folder: Path, deadline: Deadline
+    subjects: Sequence[_Subject], target: str, inputs: Path | None, folder: Path, deadline: Deadline
 ) -> list[Trials]:
     try:
         chip = parse_target(target)
@@ -117,7 +131,7 @@ def _tune_for_target(
     compilers = max(min(default_jobs() - (mode == "gpu"), _MOST_COMPILERS), 1)
     at_once, started = min(compilers, len(subjects)), itertools.count()
 
-    def tune(subject: _SlowVariant) -> Trials:
+    def tune(subject: _Subject) -> Trials:
         turns_left = -((next(started) - len(subjects)) // at_once)
         share = Deadline(max(deadline.seconds_left / turns_left, _LEAST_SECONDS_EACH), deadline)
         try:
@@ -136,9 +150,7 @@ def _tune_for_target(
         return list(threads.map(tune, subjects))
 
 
-def _tune(
-    subject: _SlowVariant, inputs: Path | None, processes: TrialProcesses, deadline: Deadline
-) -> Trials:
+def _tune(subject: _Subject, inputs: Path | None, processes: TrialProcesses, deadline: Deadline) -> Trials:
     variant, summary = subject.variant, subject.summary
     if fault := next((f for f in summary.findings if f.is_about_correctness and f.severity == "error"), None):
         raise TrialError(f"the kernel is wrong, so fix that first ({fault.rule})")
@@ -149,9 +161,9 @@ def _tune(
     shape, saved = _choose_launch(variant, inputs)
     recording = LaunchToReplay(variant.load(), shape.load(), variant.environment)
     tunable = TunableLaunch(recording, summary.for_comparison.functions)
-    search, stopped = Search(tunable, subject.findings, _is_at_limit(summary), processes), None
+    search, stopped = Search(tunable, subject.findings, subject.is_at_limit, processes), None
     if not search.has_anything_to_try:
-        raise TrialError("its advice takes more than a setting or a small edit")
+        raise TrialError(NEEDS_A_REWRITE if subject.findings else "it has no setting to change")
     try:
         search.run(saved, deadline)
     except OutOfTime:
@@ -159,20 +171,21 @@ def _tune(
     trials, owners = search.results()
     if not trials:
         raise TrialError(_OUT_OF_TIME)
-    advised = {owner.trials[0] for owner in owners if owner.trials}
+    advised = {search.best_change, *(trials[owner.trials[0]][1].change for owner in owners if owner.trials)}
     constexprs = {tunable.parameters[path[0]] for path in tunable.specialization.constants if len(path) == 1}
     return Trials(
         variant.hash,
         {name: text for name, text in shape.values().items() if name not in constexprs},
         tuple(
             replace(trial, **instructions_for(tunable, variant, change)._asdict())
-            if number in advised and trial.outcome == "better"
+            if trial.change in advised and trial.outcome == "better"
             else trial
-            for number, (change, trial) in enumerate(trials)
+            for change, trial in trials
         ),
         tuple(owners),
         stopped,
         search.best_change,
+        shape.tally.launches,
     )
 
 

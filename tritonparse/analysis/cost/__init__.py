@@ -9,7 +9,7 @@ docs/speed.md describes the model, and says how far it is from measured times.
 
 from tritonparse.analysis.cost.charges import Cause, Charge, Estimate
 from tritonparse.analysis.cost.control_flow import instruction_groups
-from tritonparse.analysis.cost.gains import weigh, with_gain
+from tritonparse.analysis.cost.gains import is_worth_a_warning, weigh, with_gain
 from tritonparse.analysis.cost.launches import costliest_shape, estimate, measured_seconds, traffic_of
 from tritonparse.analysis.cost.traffic import Traffic
 from tritonparse.analysis.cost.waits import REDUCTIONS, ordering
@@ -23,6 +23,7 @@ __all__ = [
     "costliest_shape",
     "estimate",
     "instruction_groups",
+    "is_worth_a_warning",
     "measured_seconds",
     "ordering",
     "traffic_of",

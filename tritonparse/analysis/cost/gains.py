@@ -16,7 +16,11 @@ from tritonparse.summary.findings import Gain
 WORTH_A_WARNING = 0.1  # of the kernel's time
 _WORTH_A_NOTE = 0.05
 # In one launch. Less than these is lost in the noise of starting a kernel.
-_SECONDS_FOR_A_WARNING, _SECONDS_FOR_A_NOTE = 2e-6, 1e-6
+SECONDS_FOR_A_WARNING, _SECONDS_FOR_A_NOTE = 2e-6, 1e-6
+
+
+def is_worth_a_warning(gain: Gain) -> bool:
+    return gain.share >= WORTH_A_WARNING and gain.seconds_each >= SECONDS_FOR_A_WARNING
 
 
 def gain_of(context: VariantContext, remedy: Callable[[Charge, Estimate], float]) -> Gain | None:
@@ -47,8 +51,7 @@ def weigh(
         return [note_if_tiny(context, finding)]
     if (gain.share < _WORTH_A_NOTE or gain.seconds_each < _SECONDS_FOR_A_NOTE) and not always:
         return []
-    matters = gain.share >= WORTH_A_WARNING and gain.seconds_each >= _SECONDS_FOR_A_WARNING
-    severity = finding.severity if matters else "note"
+    severity = finding.severity if is_worth_a_warning(gain) else "note"
     return [note_if_tiny(context, replace(finding, severity=severity, gain=gain))]
 
 

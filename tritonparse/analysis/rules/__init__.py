@@ -40,6 +40,8 @@ VARIANT_RULES: list[str] = [
     "redundant-loads",
     "instruction-bound",
     "far-from-peak",
+    # This follows from the trials of `run --tune`.
+    "faster-config",
 ]
 # These compare the variants of a kernel, before any IR is read.
 KERNEL_RULES: list[str] = ["recompilation"]

@@ -10,6 +10,7 @@ from tritonparse.analysis.instructions import lowest_assembly, uses_tensor_cores
 from tritonparse.analysis.launch_size import note_if_tiny
 from tritonparse.analysis.symbolic import Dot, layout_kind, ttgir_if_needed
 from tritonparse.ir.vendors import InstructionClass
+from tritonparse.summary.findings import Proposal
 from tritonparse.words import by
 
 RULE = "no-tensor-cores"
@@ -47,6 +48,7 @@ def check(context: VariantContext) -> Iterator[Finding]:
             *_multiply_adds(context, dot),
         ),
         cost=5,
+        proposals=(Proposal(edit="tf32x3"),) if _could_use_tf32(dot, limits.matrix_types) else (),
     )
     yield note_if_tiny(context, finding)
 
@@ -55,9 +57,13 @@ def _sides(dot: Dot) -> str:
     return by((*dot.result.shape, dot.depth))
 
 
+def _could_use_tf32(dot: Dot, supported: frozenset[str]) -> bool:
+    return dot.dtype == "fp32" and "tf32" in supported and "fp32" not in supported
+
+
 def _diagnose(dot: Dot, target: Chip, supported: frozenset[str]) -> tuple[str, str, bool]:
     """The cause, the advice, and whether the kernel's author can reasonably follow that advice."""
-    if dot.dtype == "fp32" and "tf32" in supported and "fp32" not in supported:
+    if _could_use_tf32(dot, supported):
         advice = (
             'Use 16-bit inputs, or pass `input_precision="tf32"`. Both change the results: tf32 keeps 10 '
             'bits of mantissa. `"tf32x3"` stays near fp32, but multiplies three times and may gain nothing.'
