@@ -6,7 +6,7 @@ It tunes run_drafts.py, applies each printed diff to a copy, times that with `do
 Exits with 1 unless:
 - rms_fwd, swiglu, emb_bwd and gelu64 come within 15% of their best forms in time_drafts.py;
 - rms_bwd, int4_mm and xent gain, and the spilling matmul of run_kernels.py gains 10 times;
-- each edited kernel takes the printed time, within 10%, and none of those four gets further advice.
+- each edited kernel is within 10% of the printed time or range, and none of those four gets further advice.
 """
 
 import argparse
@@ -73,7 +73,8 @@ def measure(folder):
         if trial is None:
             yield from [f"{name} gains nothing"] * (name in (*FASTER, *AS_GOOD_AS_BY_HAND))
             continue
-        if abs(edited[name] / trial.seconds_after - 1) > OF_THE_PRINTED:
+        least, most = trial.range_after or (trial.seconds_after, trial.seconds_after)
+        if not (1 - OF_THE_PRINTED) * least <= edited[name] <= (1 + OF_THE_PRINTED) * most:
             yield f"{name} does not take the printed time"
         if name in AS_GOOD_AS_BY_HAND and trial.seconds_after > (1 + OF_THE_BEST) * by_hand[name]:
             yield f"{name} is not within {OF_THE_BEST:.0%} of its best form"
@@ -89,7 +90,10 @@ def measure(folder):
 def describe(trial):
     if trial is None:
         return "none is faster | "
-    return f"`{trial.change}` | {trial.seconds_before * 1e6:.0f} → {trial.seconds_after * 1e6:.0f}"
+    spread = (
+        " ({:.0f} to {:.0f})".format(*(each * 1e6 for each in trial.range_after)) if trial.range_after else ""
+    )
+    return f"`{trial.change}` | {trial.seconds_before * 1e6:.0f} → {trial.seconds_after * 1e6:.0f}{spread}"
 
 
 def main():

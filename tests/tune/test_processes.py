@@ -7,6 +7,7 @@ import torch
 
 from tritonparse.tune.processes import Deadline, OutOfTime, TrialProcesses
 from tritonparse.tune.requests import Original, TrialError
+from tritonparse.tune.running import _move
 
 pytestmark = pytest.mark.slow
 
@@ -67,9 +68,20 @@ def test_an_error_that_leaves_the_gpu_usable_costs_no_new_process(start):
     assert len(messages) == 1
 
 
+def test_a_tensor_that_is_moved_keeps_its_layout_and_alignment_and_comes_back():
+    tensor = torch.arange(1000.0)[1:].view(37, 27)[:, ::2]
+    home, values = tensor.data_ptr(), tensor.clone()
+    addresses = set()
+    for _ in _move([tensor], 4):
+        assert (tensor.shape, tensor.stride(), tensor.data_ptr() % 16) == ((37, 14), (27, 2), 4)
+        addresses.add(tensor.zero_().data_ptr() % 16384)
+    assert len(addresses) == 4
+    assert tensor.data_ptr() == home and torch.equal(tensor, values)
+
+
 def test_both_sides_are_timed_equally_often(start, processes):
     original, _ = start("y += x", torch.arange(64.0))
-    times = processes.time(original, original.module)
+    (times,) = processes.time(original, original.module)
     assert len(times.before) == len(times.after) >= 7
     assert not times.is_faster
 

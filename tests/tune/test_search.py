@@ -10,7 +10,7 @@ from msgspec.structs import astuple, replace
 from tests.tune.launches import COPY, tunable
 from tritonparse.analysis.trials import with_trials
 from tritonparse.compare.changes import _list_lacking
-from tritonparse.sentences import describe_tried
+from tritonparse.sentences import describe_trial, describe_tried
 from tritonparse.summary.findings import Finding, Gain, Proposal
 from tritonparse.summary.kernels import VariantSummary
 from tritonparse.trace.trials import Trials, Usage
@@ -68,9 +68,8 @@ class MadeUpProcesses:
         return Comparison(trial[0] not in self.differs, 0, "y")
 
     def time(self, original, trial):
-        return Times(
-            *([self.microseconds(*each) / 1e6 for _ in range(9)] for each in (original.module, trial))
-        )
+        sides = original.module, trial
+        return [Times(*([self.microseconds(*each) / 1e6 for _ in range(9)] for each in sides))]
 
 
 def record_after(processes, findings, *, is_at_limit=False):
@@ -168,6 +167,15 @@ def test_a_measured_gain_replaces_the_estimate_and_weighs_a_note(after, severity
 def test_a_warning_whose_advice_was_not_tried_says_why(microseconds, why):
     finding = finding_after(MadeUpProcesses(microseconds), replace(TINY, proposals=()))
     assert describe_tried(finding) == [f"Not tried: {why}."]
+
+
+@pytest.mark.parametrize(("afters", "outcome"), [((280, 370, 260), "better"), ((280, 440, 445), "no gain")])
+def test_a_time_that_depends_on_the_address_is_given_with_its_range(afters, outcome):
+    processes = MadeUpProcesses(None)
+    processes.time = lambda *_: [Times([440e-6] * 7, [after / 1e6] * 7) for after in afters]
+    (trial,) = finding_after(processes, is_at_limit=True).tried
+    assert (trial.outcome, trial.seconds_after) == (outcome, sorted(afters)[1] / 1e6)
+    assert ("440 → 280 µs (260 µs to 370 µs, " in describe_trial(trial)) == (outcome == "better")
 
 
 def test_a_warning_is_not_new_against_a_baseline_whose_trials_made_it_a_note():

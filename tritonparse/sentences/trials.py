@@ -62,7 +62,11 @@ def describe_trial_outcome(trial: Trial) -> str:
     if trial.reason:
         return trial.reason
     is_better = trial.outcome == "better"
-    parts = [describe_trial_times(trial), None if is_better else trial.outcome]
+    times = describe_trial_times(trial)
+    if is_better and trial.range_after:
+        least, most = map(words.duration, trial.range_after)
+        times = f"{times} ({least} to {most}, depending on the address that its atomics update)"
+    parts = [times, None if is_better else trial.outcome]
     if not trial.measured:
         parts += _describe_usage(trial)
     if is_better:

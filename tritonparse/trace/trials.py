@@ -44,6 +44,7 @@ class Trial(Record, frozen=True):
     edits: tuple[SourceEdit, ...] = ()  # they make the whole change, unless there is a `config` or a `call`
     config: str | None = None  # for a kernel that is autotuned: `triton.Config(...)`
     call: str | None = None  # what to pass, where the call could not be rewritten
+    range_after: tuple[float, float] | None = None  # of the seconds, if they depend on a tensor's address
 
     @property
     def share_gained(self) -> float | None:

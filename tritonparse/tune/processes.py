@@ -193,8 +193,8 @@ class TrialProcesses:
         comparison: Comparison = self._run("compare_trial", original, trial, changes_precision)
         return comparison
 
-    def time(self, original: Original, trial: Path) -> Times:
-        times: Times = self._run("time_trial", original, trial)
+    def time(self, original: Original, trial: Path) -> list[Times]:
+        times: list[Times] = self._run("time_trial", original, trial)
         return times
 
     def _run(self, name: str, original: Original, *arguments: object) -> Any:

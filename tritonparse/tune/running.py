@@ -1,6 +1,6 @@
 """Running the original and a trial on the launch's real inputs, and timing them in turn. Runs in a worker."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +17,10 @@ from tritonparse.tune.results import compare
 _NOT_WRITTEN = 0xFF  # in every byte; as a float it is a NaN
 _TIMING_SECONDS = 0.1
 _FEWEST_ROUNDS, _MOST_ROUNDS = 7, 50
+# The time of atomics on a small tensor depends on its physical address, which another process cannot have.
+# On an H200, one kernel took from 259 to 428 µs.
+_MOST_BYTES_CONTENDED = 1 << 20
+_MOST_ADDRESSES, _SECONDS_FOR_ADDRESSES = 16, 1
 _MOST_FLUSHES = 8  # before one launch
 _COPIES = 5  # of a launch's tensors, at most, while its trials run
 _SUMS = ("tt.reduce", "tt.scan", "tt.dot", "tt.atomic_rmw fadd", "tt.descriptor_reduce", "ttng.")
@@ -53,6 +57,12 @@ class _Launch:
             for position, tensor in self._tensors.items()
             if any(_overlap(tensor, t) for t in self._written.values())
             and any(_overlap(tensor, t) for t in roles.loaded.values())
+        ]
+        self._contended = [
+            tensor
+            for tensor in map(self._tensors.__getitem__, self._updated)
+            if "tt.atomic" in original.ttir and memory_of(tensor).numel() <= _MOST_BYTES_CONTENDED
+            if sum(_overlap(tensor, other) for other in self._tensors.values()) == 1
         ]
         self._restore(self._cases[0])
         if self._vary_constant_inputs(list(roles.loaded.values()), list(roles.steering.values())):
@@ -111,11 +121,17 @@ class _Launch:
                 tolerance = max(tolerance, match.tolerance)
         return Comparison(True, tolerance)
 
-    def time(self, trial: Callable[[], None]) -> Times:
+    def time(self, trial: Callable[[], None]) -> list[Times]:
+        """Once for each address at which the targets of its atomics are tried, or else once."""
         self._restore(self._cases[0])
         first = self._time_in_turn(trial, 2)
-        rounds = int(_TIMING_SECONDS / max(first.before[-1] + first.after[-1], 1e-9))
-        return self._time_in_turn(trial, min(max(rounds, _FEWEST_ROUNDS), _MOST_ROUNDS))
+        pair = max(first.before[-1] + first.after[-1], 1e-9)
+        addresses = min(int(_SECONDS_FOR_ADDRESSES / (_FEWEST_ROUNDS * pair)), _MOST_ADDRESSES)
+        if self._contended and addresses > 1:
+            return [self._time_in_turn(trial, _FEWEST_ROUNDS) for _ in _move(self._contended, addresses)]
+        return [
+            self._time_in_turn(trial, min(max(int(_TIMING_SECONDS / pair), _FEWEST_ROUNDS), _MOST_ROUNDS))
+        ]
 
     def _time_in_turn(self, trial: Callable[[], None], rounds: int) -> Times:
         """Nothing waits for the GPU in between. Python launches the kernel while the cache is flushed."""
@@ -142,6 +158,23 @@ class _Launch:
                 events[side].append(queue((self.run, trial)[side]))
         torch.cuda.synchronize()
         return Times(*([start.elapsed_time(end) / 1000 for start, end in side] for side in events))
+
+
+def _move(tensors: list[torch.Tensor], count: int) -> Iterator[None]:
+    """Gives the tensors other memory so many times, and then their own again. Their values stay behind."""
+    homes = [tensor.detach() for tensor in tensors]
+    # Each step is an odd number of 4 KiB pages, so the addresses differ in their alignment too.
+    steps = [(memory_of(tensor).numel() // 4096 + 2 | 1) * 4096 for tensor in tensors]
+    pools = [home.new_empty(count * step, dtype=torch.uint8) for home, step in zip(homes, steps, strict=True)]
+    try:
+        for number in range(count):
+            for tensor, home, step, pool in zip(tensors, homes, steps, pools, strict=True):
+                offset = (number * step + home.data_ptr() % 256) // home.element_size()
+                tensor.set_(pool.untyped_storage(), offset, home.shape, home.stride())
+            yield
+    finally:
+        for tensor, home in zip(tensors, homes, strict=True):
+            tensor.set_(home)
 
 
 def _overlap(one: torch.Tensor, other: torch.Tensor) -> bool:
@@ -177,6 +210,6 @@ def compare_trial(original: Original, trial: Path, changes_precision: bool) -> C
     return launch.compare(launch.launcher_of(trial), changes_precision)
 
 
-def time_trial(original: Original, trial: Path) -> Times:
+def time_trial(original: Original, trial: Path) -> list[Times]:
     launch = _launch_of(original)
     return launch.time(launch.launcher_of(trial))

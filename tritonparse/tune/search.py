@@ -5,6 +5,7 @@ distant configs. Without one, the times are estimates, which a blind search woul
 proposals alone.
 """
 
+import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +26,7 @@ _WORTH_A_STEP = 0.02  # of the best time so far
 # A step whose estimate is this many times the original's is not run: the model is seldom off by more.
 _HOPELESS = 2
 _MOST_TRIALS = 60
+_WIDE_RANGE = 0.1
 
 
 @dataclass(frozen=True)
@@ -208,10 +210,22 @@ class Search:
         return _Tried(tried.change, trial, tried.compiled)
 
     def _time(self, trial: Trial, original: Original, module: Path) -> Trial:
+        """Where there are times for several addresses, the majority decides."""
         times = self._processes.time(original, module)
-        before, after = (round(seconds, 9) for seconds in times.medians)
-        outcome: Outcome = "better" if times.is_faster else "worse" if times.is_slower else "no gain"
-        return replace(trial, outcome=outcome, seconds_before=before, seconds_after=after, measured=True)
+        before, after = ([round(each.medians[side], 9) for each in times] for side in (0, 1))
+        faster, slower = sum(each.is_faster for each in times), sum(each.is_slower for each in times)
+        return replace(
+            trial,
+            outcome="better"
+            if 2 * faster > len(times)
+            else "worse"
+            if 2 * slower > len(times)
+            else "no gain",
+            seconds_before=statistics.median_low(before),
+            seconds_after=statistics.median_low(after),
+            range_after=(min(after), max(after)) if max(after) > (1 + _WIDE_RANGE) * min(after) else None,
+            measured=True,
+        )
 
     def results(self) -> tuple[list[tuple[Change, Trial]], list[TrialsOfFinding]]:
         """All trials in their order, and which of them belong to each finding.

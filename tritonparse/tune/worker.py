@@ -26,6 +26,7 @@ def _as_trial_error(error: BaseException) -> TrialError:
         needed, limit = (words.size(getattr(error, name)) for name in ("required", "limit"))
         return OutOfSharedMemory(f"it needs {needed} of shared memory, and the limit is {limit}")
     lines = str(getattr(error, "error_message", None) or error).strip().splitlines()
+    lines = [line.partition(":")[2].strip() for line in lines if line.startswith("ptxas fatal")] or lines
     text = ": ".join([type(error).__name__, *lines[:1]]).rstrip(".")
     return TrialError(words.shorten(text, _MESSAGE_LENGTH))
 

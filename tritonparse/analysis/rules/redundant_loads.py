@@ -54,7 +54,7 @@ def _weigh_copies(context: VariantContext, repeated: list[Traffic]) -> list[Find
     first = repeated[0]
     others = {_name(context, each): round(_copies(each)) for each in repeated}
     times = figure(others.pop(_name(context, first)))
-    more = series([f"of {name} {number} times" for name, number in others.items()], limit=2)
+    more = series([f"of {name} {number:,} times" for name, number in others.items()], limit=2)
     finding = Finding(
         RULE,
         "note" if context.variant.is_inductor else "warning",
