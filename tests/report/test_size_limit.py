@@ -42,6 +42,13 @@ def test_a_report_that_fits_is_untouched(two_kernels, whole, tmp_path):
     assert (size_of(tmp_path), "left_out" in report.facts) == (size_of(whole), False)
 
 
+def test_the_pages_of_a_real_recording_are_written_again_with_less(tmp_path):
+    recording = FIXTURES.parents[1] / "examples/recording"
+    report = build_report(recording, tmp_path, max_size=3_000_000)
+    assert report.facts["left_out"] and size_of(tmp_path) <= 3_000_000
+    assert any("prologue" in page.read_text() for page in tmp_path.glob("kernels/*/*.html"))
+
+
 @pytest.mark.parametrize("share", [0.95, 0.7, 0.45, 0.1, 0])
 def test_every_budget_is_met_and_nothing_dangles(two_kernels, whole, least, tmp_path, share):
     budget = int(least + share * (size_of(whole) - least))

@@ -226,7 +226,7 @@ def _unlink(value: Any, gone: set[str]) -> Any:
     """Wherever a summary has the path of a file that is gone, it becomes None, or leaves its list."""
     if isinstance(value, str):
         return None if value.partition("#")[0] in gone else value
-    if isinstance(value, tuple):
+    if type(value) is tuple:  # a named tuple holds figures, and must keep its type
         return tuple(_unlink(item, gone) for item in value if not (isinstance(item, str) and item in gone))
     if isinstance(value, dict):
         return {key: _unlink(item, gone) for key, item in value.items()}
