@@ -6,6 +6,7 @@ import linecache
 import re
 import shutil
 
+import msgspec
 import pytest
 
 from tests.capture import kernels
@@ -13,8 +14,10 @@ from tests.capture.kernels import fresh, launch_copy, tl, torch, triton
 from tests.original import run_original
 from tritonparse.capture.hooks import LibraryHooks, Purpose
 from tritonparse.capture.tracer import running_tracers
+from tritonparse.ir import SourceMap
 from tritonparse.structured_logging import clear_logging_config
 from tritonparse.trace import open_trace
+from tritonparse.trace.events import Compilation
 
 gluon = pytest.importorskip("triton.experimental.gluon")
 gl = pytest.importorskip("triton.experimental.gluon.language")
@@ -116,7 +119,7 @@ def load(path):
     return module
 
 
-def test_text_is_kept_under_the_stale_path_that_cached_ir_names(trace, tmp_path):
+def test_cached_ir_from_a_copy_elsewhere_leads_to_the_file_that_ran(trace, tmp_path):
     first, second = tmp_path / "première" / "old.py", tmp_path / "second" / "new.py"
     load(first).moved[(1,)](torch.zeros(1))
     first.write_text("def something_else():\n" + "    pass\n" * 20)
@@ -124,10 +127,13 @@ def test_text_is_kept_under_the_stale_path_that_cached_ir_names(trace, tmp_path)
     load(second).moved[(1,)](torch.zeros(1))
     (payload,) = recording.payloads()
     assert payload["python_source"]["file_path"] == str(second)
-    assert [(s["file_path"], s["start_line"], s["code"].splitlines()[1]) for s in payload["sources"]] == [
+    assert [(s["path_in_ir"], s["start_line"], s["code"].splitlines()[1]) for s in payload["sources"]] == [
         (str(first), 4, "def double(x):"),
         (str(first), 8, "def moved(x):"),
     ]
+    source_map = SourceMap.of(msgspec.convert(payload, Compilation))
+    locations = {at for listing in source_map.listings.values() for at in listing.locations if at}
+    assert {position.file for location in locations for position in location} == {str(second)}
 
 
 def test_full_source_falls_back_to_the_function_past_the_limit(trace, monkeypatch):

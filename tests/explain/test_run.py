@@ -1,7 +1,10 @@
 """`tritonparse run` without `-o`. A recorded trace takes the place of the program."""
 
 import json
+import os
 import shutil
+import subprocess
+import sys
 import tempfile
 import zipfile
 from pathlib import Path
@@ -58,3 +61,29 @@ def test_an_option_for_pages_is_refused_before_the_program_runs(run):
     assert (
         result.exit_code == 2 and "--max-size is for building a report, so it needs -o DIR" in result.output
     )
+
+
+MOVED = """\
+import torch, triton, triton.language as tl
+
+@triton.jit
+def fill(x, BLOCK: tl.constexpr):
+    tl.store(x + tl.arange(0, BLOCK), 1.0)
+
+fill[(1,)](torch.empty(100, device="cuda"), 128)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.triton
+def test_a_kernel_that_hits_the_cache_of_a_copy_is_blamed_in_its_own_file(tmp_path):
+    def tritonparse(*arguments):
+        variables = os.environ | {"TRITON_CACHE_DIR": str(tmp_path / "cache")}
+        command = [sys.executable, "-m", "tritonparse", *arguments]
+        return subprocess.check_output(command, cwd=tmp_path, env=variables, text=True)
+
+    for name in ("first.py", "second.py"):
+        (tmp_path / name).write_text(MOVED)
+        printed = tritonparse("run", "--target", "cuda:90", "-o", "report", name)
+        assert f"error: {name}:5: fill" in printed
+    assert "tt.store" in tritonparse("explain", "report", "--line", "second.py:5").partition("TTIR: ")[2]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from tritonparse import words
@@ -228,7 +229,9 @@ def _list_functions(context: VariantContext, callees: Iterable[SourceText]) -> t
 
 
 def _function(source: SourceText, path: str | None = None) -> Function:
-    return Function(path or source.file_path, definition_line(source), function_text(source))
+    return Function(
+        path or source.file_path, definition_line(source), function_text(source), source.path_in_ir or UNSET
+    )
 
 
 def _describe_work(work: Work, shape: LaunchShape, card: Chip | None, task: VariantTask) -> WorkSummary:

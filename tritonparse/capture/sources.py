@@ -29,10 +29,11 @@ class Excerpt:
     end_line: int
     code: str
     patched: bool = False  # the program changed this text before compiling it, so the file holds another
+    path_in_ir: str | None = None  # if cached IR was compiled from a copy elsewhere
 
     def fields(self) -> dict[str, object]:
         """As the trace has it."""
-        return {name: value for name, value in vars(self).items() if value is not False}
+        return {name: value for name, value in vars(self).items() if value is not False and value is not None}
 
     def covers(self, line: int) -> bool:
         return self.start_line <= line <= self.end_line
@@ -65,7 +66,7 @@ def python_source(kernel: Excerpt, settings: Settings) -> dict[str, object]:
 
 
 def other_sources(kernel: Excerpt, roots: Iterable[Any], mlir: Iterable[str]) -> list[Excerpt]:
-    """The functions other than `kernel` that `mlir` points into, each under the path that it uses.
+    """The functions other than `kernel` that `mlir` points into, and `kernel` too if it has moved.
 
     `roots` are the live kernel and its constants. What is reached from them is the text that was compiled;
     a file may have changed since, and cached IR may name a copy that was compiled somewhere else.
@@ -75,14 +76,17 @@ def other_sources(kernel: Excerpt, roots: Iterable[Any], mlir: Iterable[str]) ->
     paths = {path for path, _ in places}
     live = [kernel, *map(function_excerpt, _reachable(roots))]
     moved = [excerpt for excerpt in live if excerpt.file_path not in paths]
-    found = [kernel]
+    found = [kernel]  # each under the path that the IR uses
+    sources = []
     for path, line in places:
         if line and not _covering(found, path, line):
             excerpt = _covering(live, path, line) or _in_library(path, line)
             excerpt = excerpt or _in_moved_copy(moved, path, line) or function_around(path, line)
             if excerpt:
                 found.append(replace(excerpt, file_path=path))
-    return found[1:]
+                has_moved = excerpt.file_path not in ("", path)
+                sources.append(replace(excerpt, path_in_ir=path) if has_moved else found[-1])
+    return sources
 
 
 def is_library_file(path: str) -> bool:

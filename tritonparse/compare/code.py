@@ -9,7 +9,6 @@ from typing import NamedTuple
 from tritonparse.compare.text import TextDiff, diff_code
 from tritonparse.ir import SourceMap
 from tritonparse.summary.kernels import VariantSummary
-from tritonparse.trace.events import Compilation
 
 # The comparisons that nobody asked for share this many bytes of IR, so that reports stay small.
 # Reading and comparing this much takes a fifth of a second.
@@ -33,8 +32,7 @@ class VariantCode:
         return {stage: file.read_bytes().decode(errors="replace") for stage, file in files.items()}
 
     def parse(self, stages: Iterable[str]) -> SourceMap:
-        files = {f"kernel.{stage}": text for stage, text in self.texts(stages).items()}
-        return SourceMap.of(Compilation(file_content=files))
+        return SourceMap.of(self.variant.with_stages(self.texts(stages)))
 
 
 class DiffPlan(NamedTuple):

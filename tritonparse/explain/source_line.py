@@ -12,7 +12,7 @@ from tritonparse.summary.kernels import KernelSummary, VariantSummary
 from tritonparse.summary.ranking import rank_kernels, rank_variants
 from tritonparse.summary.run import RunSummary
 from tritonparse.summary.steps import LineTime
-from tritonparse.trace.events import Compilation, Frame
+from tritonparse.trace.events import Frame
 from tritonparse.trace.frames import base_name, short_path, without_graph_breaks
 
 # In LLVM's IR, what matters most is a call: of an intrinsic, or of inline assembly.
@@ -151,10 +151,6 @@ def _read_stages(variant: VariantSummary, stages: Iterable[str], read: ReadFile)
     return {stage: data.decode(errors="replace") for stage, data in found.items() if data is not None}
 
 
-def _parse(texts: dict[str, str]) -> SourceMap:
-    return SourceMap.of(Compilation(file_content={f"kernel.{stage}": text for stage, text in texts.items()}))
-
-
 def _files_in_ir(variant: VariantSummary, place: Place, read: ReadFile) -> set[str]:
     """The files of this name, if the variant's TTGIR has code from that line of one."""
     text = _read_stages(variant, variant.stages.keys() & {"ttgir"}, read).get("ttgir", "")
@@ -165,7 +161,7 @@ def _files_in_ir(variant: VariantSummary, place: Place, read: ReadFile) -> set[s
 def _compile(
     kernel: KernelSummary, variant: VariantSummary, paths: frozenset[str], line: int, read: ReadFile
 ) -> CompiledLine:
-    source_map = _parse(_read_stages(variant, variant.stages, read))
+    source_map = SourceMap.of(variant.with_stages(_read_stages(variant, variant.stages, read)))
     lines_with_code = {
         (at.file, at.line)
         for listing in source_map.listings.values()

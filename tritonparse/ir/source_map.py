@@ -1,5 +1,6 @@
 """All the stages of one variant, each line linked to the Python that it came from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import compress
 from operator import not_
@@ -9,7 +10,7 @@ from typing import NamedTuple
 from tritonparse.errors import TraceError
 from tritonparse.ir.listing import INSTRUCTION, Listing, Location, Stage
 from tritonparse.ir.stages import find_stage, read_plain_text
-from tritonparse.trace.events import Compilation
+from tritonparse.trace.events import Compilation, SourceText
 
 # What TritonParse 0.6 records in place of a stage that is over its size limit.
 _PLACEHOLDER = "<file too large"
@@ -34,7 +35,10 @@ class SourceMap:
         texts = compilation.stages
         for stage in sorted(map(find_stage, texts), key=lambda stage: (stage.order, stage.name)):
             source_map.listings[stage.name] = source_map._read(stage, texts[stage.name])
-        # The IR's own path, since the one recorded with the source differs after a cache hit from elsewhere.
+        if moved := [text for text in compilation.sources if text.path_in_ir]:
+            for listing in source_map.listings.values():
+                listing.locations = _relocate(listing.locations, moved)
+        # The IR's path, since other tracers do not record that a cache hit came from another file.
         locations = (location for listing in source_map.listings.values() for location in listing.locations)
         source_map.kernel_file = next((location[-1].file for location in locations if location), None)
         return source_map
@@ -100,6 +104,20 @@ class SourceMap:
             more = f" (and on {len(others)} more)" if others else ""
             self.warnings.append(f"{stage.name}, line {first}: unreadable location{more}; left unlinked")
         return listing
+
+
+def _relocate(locations: list[Location | None], moved: Sequence[SourceText]) -> list[Location | None]:
+    """Triton's cache ignores paths, so its IR may name a file that the program did not run."""
+    paths = {
+        (text.path_in_ir, line): text.file_path
+        for text in moved
+        for line in range(text.start_line, text.start_line + len(text.code.splitlines()))
+    }
+    new = {
+        location: location and tuple(at._replace(file=paths.get(at[:2], at.file)) for at in location)
+        for location in set(locations)
+    }
+    return [new[location] for location in locations]
 
 
 def _check_lengths(listing: Listing, text: str) -> None:

@@ -33,6 +33,7 @@ class SourceText(Record, frozen=True):
     function_start_line: int | None = None  # set when `code` is the whole file
     function_end_line: int | None = None
     patched: bool = False  # ours: the program changed the text before compiling it; the file holds another
+    path_in_ir: str | None = None  # ours: cached IR names this file, a copy from which it was first compiled
 
 
 class CompileId(Record, frozen=True):
