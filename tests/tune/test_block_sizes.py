@@ -78,6 +78,12 @@ def test_the_length_of_a_whole_row_is_no_block_size(index, shape):
     assert names(tunable(source, (512, 1), x=tensor(*shape), n=100, WIDTH=128)) == []
 
 
+@pytest.mark.parametrize(("shape", "expected"), [((64, 4096), ["BLOCK"]), ((4096, 64), []), ((64, 1000), [])])
+def test_a_block_may_be_as_long_as_an_outer_dimension_by_chance(shape, expected):
+    source = "def fill(x, BLOCK):\n    tl.store(x + tl.program_id(0) * BLOCK + tl.arange(0, BLOCK), 0)"
+    assert names(tunable(source, (64,), x=tensor(*shape), BLOCK=64)) == expected
+
+
 def test_blocks_without_a_mask_must_come_out_even():
     source = "def fill(x, BLOCK):\n    tl.store(x + tl.program_id(0) * BLOCK + tl.arange(0, BLOCK), 0)"
     launch = tunable(source, (6,), BLOCK=128)

@@ -107,7 +107,8 @@ def test_an_autotuned_kernel_gets_a_config(tmp_path):
     inner = [("/lib/site-packages/triton/runtime/autotuner.py", 1, "run", "")]
     found = instructions(tmp_path, "copy[grid](x, y, n)", inner, tuning)
     assert found.config == 'triton.Config({"BLOCK": 1024, "FLAG": True}, num_warps=8, num_stages=3)'
-    assert instructions(tmp_path, "copy[grid](x, y, n)", inner).edits == ()
+    with_one_config = instructions(tmp_path, "copy[grid](x, y, n)", inner)
+    assert with_one_config.edits == () and "changing its `triton.Config`" in with_one_config.call
 
 
 def test_a_config_keeps_its_hook(tmp_path):

@@ -56,19 +56,20 @@ def find_block_sizes(definition: RecordedDefinition, launch: Launch) -> list[Blo
         return []  # the program's tensor descriptors would have to change too
     numbers = {name: each.value for name, each in launch.arguments.items() if type(each.value) is int}
     uses, grid = _Uses(definition), launch.grid or ()
-    lengths = {n for each in launch.arguments.values() if len(each.shape or ()) > 1 for n in each.shape or ()}
+    shapes = [each.shape for each in launch.arguments.values() if each.shape and len(each.shape) > 1]
     blocks: list[BlockSize] = []
     for name, value in numbers.items():
         in_loop, in_grid = name in uses.loop_steps, name in uses.grid_steps
         if name not in uses.tile_lengths - uses.problem_sizes or value < 1 or value & (value - 1):
             continue
         sizes = [numbers[size] for size in sorted(uses.divides[name]) if numbers.get(size, 0) > 0]
-        if not (in_loop or (in_grid and (sizes or (value not in lengths and name not in uses.row_steps)))):
-            continue
         taken = [block.axis for block in blocks]
         axes = sorted(
             (a for a in uses.grid_steps.get(name, ()) if a < len(grid)), key=lambda a: (taken.count(a), a)
         )
+        is_dimension = name in uses.row_steps or _is_dimension(value, [grid[axis] for axis in axes], shapes)
+        if not (in_loop or (in_grid and (sizes or not is_dimension))):
+            continue
         fits = [(axis, size) for axis in axes for size in sizes if grid[axis] % _cdiv(size, value) == 0]
         exact = [(axis, size) for axis, size in fits if grid[axis] == _cdiv(size, value)]
         axis, covers = next(iter(exact or fits), (None, None))
@@ -82,6 +83,13 @@ def find_block_sizes(definition: RecordedDefinition, launch: Launch) -> list[Blo
             BlockSize(name, value, min(least, value), max(most, value), in_loop, in_grid, axis, covers)
         )
     return blocks
+
+
+def _is_dimension(value: int, programs: Sequence[int], shapes: Sequence[Sequence[int]]) -> bool:
+    """An outer dimension may have a block's length by chance, if the programs' blocks make up another."""
+    lengths = {length for shape in shapes for length in shape}
+    tiles_another = any(count > 1 and count * value in lengths for count in programs)
+    return any(shape[-1] == value for shape in shapes) or (value in lengths and not tiles_another)
 
 
 def _cdiv(size: int, block: int) -> int:

@@ -3,7 +3,7 @@
 import ast
 import itertools
 import tokenize
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from tritonparse import words
@@ -46,6 +46,8 @@ def instructions_for(tunable: TunableLaunch, variant: Variant, change: Change) -
         call, grid = f"`{Change(change.settings)}`", tunable.grid(change)
         if grid and grid != tunable.recording.launch.grid:
             call += f", on a grid of {words.by(grid)}"
+        if _is_wrapped(tunable.recording.launch.stack):
+            call += ", changing its `triton.Config` or heuristics where those set a value"
         return Instructions(tuple(edits), call=call)
 
 
@@ -64,11 +66,16 @@ def _config(tunable: TunableLaunch, variant: Variant, change: Change) -> str | N
     return f"triton.Config({', '.join([f'{{{constants}}}', *(o for o in options if o != 'num_ctas=1')])})"
 
 
+def _is_wrapped(stack: Sequence[Frame]) -> bool:
+    """By an autotuner or heuristics, which pass their own values beside those of the call."""
+    inner = itertools.takewhile(lambda frame: is_machinery(frame.filename), reversed(stack))
+    return any(base_name(frame.filename) == "autotuner.py" for frame in inner)
+
+
 def _rewrite_call(tunable: TunableLaunch, change: Change) -> Iterator[SourceEdit]:
     stack = tunable.recording.launch.stack
     frame = next((each for each in reversed(stack) if not is_machinery(each.filename)), None)
-    # An autotuner or heuristics would pass their own values beside those of the call.
-    if frame is None or any(base_name(f.filename) == "autotuner.py" for f in stack[stack.index(frame) + 1 :]):
+    if frame is None or _is_wrapped(stack):
         raise _NotRewritten
     with tokenize.open(frame.filename) as file:
         source = file.read()

@@ -69,7 +69,7 @@ class _Subject:
     def seconds_to_gain(self) -> float:
         """Without a finding, a better config is taken to gain the least that is worth a warning."""
         gains = [finding.gain.seconds for finding in self.findings if finding.gain]
-        return max([*gains, WORTH_A_WARNING * (self.summary.estimated_seconds or 0) * self.summary.launches])
+        return max([*gains, WORTH_A_WARNING * (self.summary.estimated_total_seconds or 0)])
 
     def not_tried(self, why: str) -> Trials:
         owners = (each for each in self.findings if each.proposals or each.is_problem)
