@@ -6,10 +6,15 @@ Each kernel here stresses one resource. The figures are in seconds and bytes. Th
 `tritonparse/hardware/rates.py`, has them in cycles, and as shares of the data sheet's peaks.
 """
 
+import sys
+
 import torch
 import triton
 import triton.language as tl
 from triton.testing import do_bench, do_bench_cudagraph
+
+if sys.argv[1:] or not torch.cuda.is_available():
+    sys.exit(f"{__doc__}\nIt needs a GPU, and takes no arguments.")
 
 DEVICE = torch.cuda.get_device_properties(0)
 SMS = DEVICE.multi_processor_count

@@ -3,4 +3,4 @@
 PYTEST_DONT_REWRITE, or pytest warns whenever this package was imported before its plugin.
 """
 
-__version__ = "1.0.0"
+__version__ = "2.0.0.dev0"

@@ -75,6 +75,12 @@ def test_a_script_that_passes_is_not_sent(reproduce, server):
     assert (reproduce("pass", "--ai")[0].exit_code, server.requests) == (0, [])
 
 
+def test_a_script_that_finds_no_gpu_is_not_sent(reproduce, server):
+    result, _ = reproduce("raise SystemExit('This script needs a GPU, and PyTorch finds none.')", "--ai")
+    assert (result.exit_code, server.requests) == (1, [])
+    assert "nothing was sent" in result.output
+
+
 def test_repairs_go_on_from_the_latest_failure_and_the_original_stays(reproduce, server):
     good = "import os\nprint('scale', os.environ.get('OPENAI_API_KEY'))"
     result, scripts = reproduce(BROKEN, "--ai", replies=["Hm.", fenced("1 / 0"), fenced(good)])

@@ -154,7 +154,10 @@ def verify_table(path: Path, triton: Repository | None) -> PairTable:
     table = read_table(path)
     facts = table.metadata
     if missing := [key for key in _KEYS if not facts.get(key)]:
-        raise BisectError(f"{path} lacks the `# key=value` lines for {', '.join(missing)}")
+        raise BisectError(
+            f"{path} lacks the `# key=value` lines for {', '.join(missing)}; "
+            "only a table that compat-build wrote can be verified"
+        )
     if facts["schema_version"] != _SCHEMA:
         raise BisectError(f"{path} has schema_version {facts['schema_version']!r}; only {_SCHEMA} is known")
     for key, other in (("final_bad_triton_commit", "llvm_bump_commit"), ("final_bad_llvm", "new_llvm")):

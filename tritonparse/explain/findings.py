@@ -243,8 +243,12 @@ def _worse_pair(
 def _other_changes(summary: RunSummary, comparison: RunComparison) -> Iterator[str]:
     discarded = {variant.hash for _, variant in summary.variants() if variant.discarded}
     yield from sentences.list_new_graph_breaks(comparison)
+    # The headline counts a kernel also if only an unused config changed, so one of those stands for it.
+    named = {(pair.kernel, pair.verdict) for pair in comparison.variants if pair.after not in discarded}
     for pair in comparison.variants:
-        if pair.verdict in ("better", "changed") and pair.after not in discarded:
+        is_shown = pair.after not in discarded or (pair.kernel, pair.verdict) not in named
+        if pair.verdict in ("better", "changed") and is_shown:
+            named.add((pair.kernel, pair.verdict))
             effects = ", ".join(sentences.describe_effects(pair)) or sentences.describe_code(pair)
             news = "; ".join(filter(None, [", ".join(sentences.describe_causes(pair)), effects]))
             yield f"{_name_pair(pair)} {'got better' if pair.verdict == 'better' else 'changed'}: {news}"

@@ -14,7 +14,9 @@ from tritonparse.errors import OutputError
 from tritonparse.subprocesses import run_limited
 
 _LINES_SHOWN = 30
-_NO_GPU = re.compile(r"0 active drivers|no NVIDIA driver|No (?:CUDA|HIP) GPUs|not compiled with CUDA")
+_NO_GPU = re.compile(
+    r"PyTorch finds none|0 active drivers|no NVIDIA driver|No (?:CUDA|HIP) GPUs|not compiled with CUDA"
+)
 _SCRIPT_LIMIT = 200_000  # characters: the model has to write the whole script again
 _MODEL_NOTICE = (
     "# Model-written: a language model changed this script, so it may not replay the traced launch.\n"
@@ -41,13 +43,17 @@ class ScriptRun:
         return self.status == 0
 
     @property
+    def found_no_gpu(self) -> bool:
+        return bool(self.status and _NO_GPU.search(self.output))
+
+    @property
     def verdict(self) -> str:
         """How the script ended, in words that can follow its name."""
         if self.status is None:
             return f"was stopped at the time limit, after {self.seconds:.0f} s"
         if self.status < 0:
             return f"was ended by signal {-self.status} ({signal.strsignal(-self.status)})"
-        if self.status and _NO_GPU.search(self.output):
+        if self.found_no_gpu:
             return f"failed with status {self.status}: it found no GPU"
         return f"failed with status {self.status}" if self.status else f"passed in {self.seconds:.1f} s"
 
@@ -82,6 +88,9 @@ def run_reproducer(
         tell(line)
     if run.passed or repairer is None:
         return run.passed
+    if run.found_no_gpu:
+        tell("No edit can repair that, so nothing was sent to the model.")
+        return False
     remark = ""
     for attempt in range(1, repairer.retries + 1):
         tell(f"Repair {attempt} of {repairer.retries}: sending the script and its output to the model.")
