@@ -4,11 +4,12 @@ import json
 
 import pytest
 
-from tests.compare.runs import BODY, compare, kernel, variant
+from tests.compare.runs import BODY, compare, found, kernel, variant
 from tritonparse.compare.gate import apply_gate
 from tritonparse.compare.matching import match_runs
 from tritonparse.compare.policy import Policy
 from tritonparse.compare.runs import compare_runs
+from tritonparse.explain.findings import baseline_lines
 from tritonparse.sentences import describe_no_findings, describe_outcome
 from tritonparse.summary.finding_groups import list_unchecked_parts
 from tritonparse.summary.findings import Finding, Unchecked, Witness
@@ -154,3 +155,14 @@ def test_an_earlier_report_has_unknown_accesses_and_not_zero():
     assert (
         describe_outcome(run) == "The trace does not say how the run ended; no access was checked for bounds."
     )
+
+
+def test_a_kernel_that_improved_only_in_an_unused_config_is_listed_as_it_is_counted():
+    def run(**fields):
+        return [kernel("k", variant("a", discarded=True, **fields))]
+
+    after = run()
+    comparison = compare(run(findings=found("write-race", severity="error")), after)
+    assert "1 improved" in comparison.headline
+    (line,) = baseline_lines(RunSummary(kernels=tuple(after), comparison=comparison))[1]
+    assert "k (a) got better" in line

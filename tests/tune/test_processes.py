@@ -94,6 +94,19 @@ def test_an_original_without_results_to_compare_is_refused(start, statement, why
         start(statement, torch.arange(64.0))
 
 
+@pytest.mark.gpu
+def test_a_fault_of_the_gpu_costs_one_trial(tmp_path):
+    for position in "01":
+        torch.save(torch.arange(64.0).view(torch.uint8), tmp_path / position)
+    with contextlib.closing(TrialProcesses("gpu", "cuda:90", tmp_path, 1, Deadline(600))) as processes:
+        module = processes.write(MODULE.format("y += x"))
+        original = Original(module, tmp_path, "", {"x": "*fp32", "y": "*fp32"})
+        processes.load(original, None)
+        with pytest.raises(TrialError, match="device-side assert"):
+            processes.compare(original, processes.write(MODULE.format("y += x[x.long() + 64]")), False)
+        assert processes.compare(original, module, False).same
+
+
 def test_the_deadline_ends_a_trial_that_is_under_way(tmp_path):
     with contextlib.closing(TrialProcesses("compile", "cuda:90", tmp_path, 1, Deadline(1))) as processes:
         (result,) = processes.compile([processes.write("import time; time.sleep(600)")])

@@ -10,9 +10,16 @@ from msgspec.structs import astuple, replace
 from tests.tune.launches import COPY, tunable
 from tritonparse.analysis.trials import with_trials
 from tritonparse.compare.changes import _list_lacking
-from tritonparse.sentences import describe_trial, describe_tried
+from tritonparse.sentences import (
+    describe_all_trials,
+    describe_trial,
+    describe_tried,
+    describe_tuning,
+    list_steps_beside_diff,
+)
 from tritonparse.summary.findings import Finding, Gain, Proposal
-from tritonparse.summary.kernels import VariantSummary
+from tritonparse.summary.kernels import KernelSummary, VariantSummary
+from tritonparse.summary.run import RunSummary
 from tritonparse.trace.trials import Trials, Usage
 from tritonparse.tune.compiling import CompiledTrial
 from tritonparse.tune.processes import Deadline, OutOfTime
@@ -176,6 +183,29 @@ def test_a_time_that_depends_on_the_address_is_given_with_its_range(afters, outc
     (trial,) = finding_after(processes, is_at_limit=True).tried
     assert (trial.outcome, trial.seconds_after) == (outcome, sorted(afters)[1] / 1e6)
     assert ("440 → 280 µs (260 µs to 370 µs, " in describe_trial(trial)) == (outcome == "better")
+
+
+def test_the_run_names_the_kernels_on_which_nothing_was_faster():
+    def kernel(name, microseconds):
+        variant = VariantSummary(trials=record_after(MadeUpProcesses(microseconds), [TINY], is_at_limit=True))
+        return KernelSummary(name=name, page=name, variants=(variant,))
+
+    kernels = kernel("slow", lambda block, warps: 1e5 / block), kernel("fine", lambda block, warps: 100)
+    text = describe_tuning(RunSummary(kernels=kernels))
+    assert text == "`--tune` tried 2 changes on 2 variants. None was faster for fine."
+
+
+def test_a_faster_change_tells_of_the_warning_that_it_brings():
+    processes = MadeUpProcesses(lambda block, warps: 1e5 / block)
+    spill = Finding("register-spill", "warning", "spills")
+    processes._compiled = lambda block, warps: CompiledTrial([spill] * (block > 128), 1e-4, Usage(), ())
+    (step,) = list_steps_beside_diff(finding_after(processes, is_at_limit=True).best_trial, None)
+    assert "expect a warning from register-spill" in step
+
+
+def test_without_a_gpu_the_verdict_on_all_trials_is_called_an_estimate():
+    record = record_after(MadeUpProcesses(lambda block, warps: 100, measures=False), [TINY])
+    assert describe_all_trials(record) == "1 change tried by `--tune`; by the estimates, none is faster"
 
 
 def test_a_warning_is_not_new_against_a_baseline_whose_trials_made_it_a_note():

@@ -22,14 +22,16 @@ def describe_tuning(summary: RunSummary) -> str | None:
     text = f"`--tune` tried {changes} on {words.count(len(tried), 'variant')}."
     helped = {kernel.page for kernel, record in tried if record.best}
     if names := [words.shorten(kernel.name, 44) for kernel, _ in tried if kernel.page not in helped]:
-        text += f" None made {words.series(dict.fromkeys(names), _KERNELS_NAMED)} faster."
+        none = "None was" if summary.has_timed_trials else "By the estimates, none is"
+        text += f" {none} faster for {words.series(dict.fromkeys(names), _KERNELS_NAMED)}."
     return text
 
 
 def describe_all_trials(record: Trials) -> str:
     best = record.best_trial
     outcome = f"the best is `{best.change}`" if best else "none is faster"
-    return f"{words.count(len(record.trials), 'change')} tried by `--tune`; {outcome}"
+    basis = "" if any(trial.measured for trial in record.trials) else "by the estimates, "
+    return f"{words.count(len(record.trials), 'change')} tried by `--tune`; {basis}{outcome}"
 
 
 def rank_trials(record: Trials) -> list[Trial]:
@@ -113,6 +115,8 @@ def list_steps_beside_diff(trial: Trial, trials: Trials | None) -> list[str]:
     steps = [
         trial.config and f"Add `{trial.config}` to its configs.",
         trial.call and f"Launch it with {trial.call}.",
+        trial.new_warnings
+        and f"With it, expect a warning from {words.series(trial.new_warnings)}, which a gate may count.",
         trial.assumes and f"It assumes that {words.series(trial.assumes)}.",
     ]
     if trials and trials.best and trials.best != trial.change:

@@ -44,6 +44,7 @@ class Trial(Record, frozen=True):
     edits: tuple[SourceEdit, ...] = ()  # they make the whole change, unless there is a `config` or a `call`
     config: str | None = None  # for a kernel that is autotuned: `triton.Config(...)`
     call: str | None = None  # what to pass, where the call could not be rewritten
+    new_warnings: tuple[str, ...] = ()  # the rules about speed that warn of it, and not of the original
     range_after: tuple[float, float] | None = None  # of the seconds, if they depend on a tensor's address
 
     @property

@@ -171,7 +171,8 @@ class Search:
         if isinstance(compiled, TrialError):
             return _Tried(change, replace(trial, reason=f"it does not compile or load ({compiled})"))
         assumes = tuple(each for each in compiled.assumes if not is_implied(each, before.assumes))
-        trial = replace(trial, usage_after=compiled.usage, assumes=assumes)
+        warnings = tuple(sorted(_rules_that_warn(compiled) - _rules_that_warn(before)))
+        trial = replace(trial, usage_after=compiled.usage, assumes=assumes, new_warnings=warnings)
         if fault := _new_fault(before.findings, compiled.findings):
             reason = f"it would be wrong, as it {fault.message} ({fault.rule})"
             return _Tried(change, replace(trial, outcome="wrong", reason=reason))
@@ -257,6 +258,10 @@ class Search:
     def _rank(self, change: Change) -> tuple[bool, float]:
         tried = self._tried[change]
         return tried.trial.outcome != "better", tried.relative_time
+
+
+def _rules_that_warn(compiled: CompiledTrial) -> set[str]:
+    return {each.rule for each in compiled.findings if each.is_problem and not each.is_about_correctness}
 
 
 def _new_fault(before: Iterable[Finding], after: Iterable[Finding]) -> Finding | None:
