@@ -71,12 +71,17 @@ def _mlir_error(
     return diagnose(text.decode(), state["target"], stage)
 
 
-def _messages(error: BaseException) -> list[str]:
-    """An error within a helper is raised again at each call, and only the innermost says what is wrong."""
+def list_causes(error: BaseException) -> list[BaseException]:
+    """The error, and then what each was raised from."""
     chain = [error]
     while (cause := chain[-1].__cause__) is not None and cause not in chain:
         chain.append(cause)
-    messages = [str(cause).strip() or type(cause).__name__ for cause in chain]
+    return chain
+
+
+def _messages(error: BaseException) -> list[str]:
+    """An error within a helper is raised again at each call, and only the innermost says what is wrong."""
+    messages = [str(cause).strip() or type(cause).__name__ for cause in list_causes(error)]
     if len(messages) > 1 and messages[-2].endswith(messages[-1]):  # the front end quotes what it caught
         messages.pop()
     return messages

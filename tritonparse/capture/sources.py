@@ -76,17 +76,17 @@ def other_sources(kernel: Excerpt, roots: Iterable[Any], mlir: Iterable[str]) ->
     paths = {path for path, _ in places}
     live = [kernel, *map(function_excerpt, _reachable(roots))]
     moved = [excerpt for excerpt in live if excerpt.file_path not in paths]
-    found = [kernel]  # each under the path that the IR uses
-    sources = []
+    found = [kernel]
     for path, line in places:
         if line and not _covering(found, path, line):
             excerpt = _covering(live, path, line) or _in_library(path, line)
             excerpt = excerpt or _in_moved_copy(moved, path, line) or function_around(path, line)
             if excerpt:
-                found.append(replace(excerpt, file_path=path))
                 has_moved = excerpt.file_path not in ("", path)
-                sources.append(replace(excerpt, path_in_ir=path) if has_moved else found[-1])
-    return sources
+                found.append(
+                    replace(excerpt, path_in_ir=path) if has_moved else replace(excerpt, file_path=path)
+                )
+    return found[1:]
 
 
 def is_library_file(path: str) -> bool:
@@ -94,7 +94,8 @@ def is_library_file(path: str) -> bool:
 
 
 def _covering(excerpts: list[Excerpt], path: str, line: int) -> Excerpt | None:
-    return next((excerpt for excerpt in excerpts if excerpt.file_path == path and excerpt.covers(line)), None)
+    """`path` is as the IR names it."""
+    return next((e for e in excerpts if (e.path_in_ir or e.file_path) == path and e.covers(line)), None)
 
 
 def _in_moved_copy(moved: list[Excerpt], path: str, line: int) -> Excerpt | None:

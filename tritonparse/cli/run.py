@@ -4,12 +4,15 @@ import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from tritonparse.cli.options import read_chip
 from tritonparse.cli.report import read_report_options, shared_options
+
+if TYPE_CHECKING:
+    from tritonparse.capture.program import Program
 
 _EXAMPLES = """\b
 Examples:
@@ -39,28 +42,20 @@ def _tell(message: str) -> None:
     click.echo(message, err=True)
 
 
-def _refuse_conflicts(
-    targets: list[str],
-    interpret: bool,
-    check: bool,
-    time: bool,
-    counters: bool,
-    tune: bool,
-    tune_seconds: int | None,
-) -> None:
-    if interpret and not targets:
+def _refuse_conflicts(program: "Program", tune: bool, tune_seconds: int | None) -> None:
+    if program.interpret and not program.targets:
         raise click.UsageError("--interpret needs --target")
-    if time and targets:
+    if program.time and program.targets:
         raise click.UsageError("--time measures on a GPU, and with --target no kernel runs on one")
-    if time and check:
+    if program.time and program.check:
         raise click.UsageError("--check adds work on the GPU around each launch, which --time would measure")
-    if counters and targets:
+    if program.counters and program.targets:
         raise click.UsageError("--counters measures on a GPU, and with --target no kernel runs on one")
-    if counters and time:
+    if program.counters and program.time:
         raise click.UsageError("--counters and --time both need the GPU's profiler; run once with each")
     if tune_seconds and not tune:
         raise click.UsageError("--tune-seconds needs --tune")
-    if tune and time:
+    if tune and program.time:
         raise click.UsageError("--tune copies the inputs of launches, which --time would measure")
 
 
@@ -129,11 +124,15 @@ def command(
 
     Options go before SCRIPT; all that follows it is passed to the program.
     """
+    import dataclasses
+
     from tritonparse.capture.program import Program, trace_program
     from tritonparse.cli.building import explain_trace, write_report
     from tritonparse.compare.baseline import check_baseline
 
-    _refuse_conflicts(targets, interpret, check, time, counters, tune, tune_seconds)
+    command_line = [*(["-m"] if is_module else ["--"]), script, *arguments]
+    program = Program(command_line, targets, interpret, time, check, counters)
+    _refuse_conflicts(program, tune, tune_seconds)
     if not is_module and not os.path.exists(script):
         is_python = os.path.basename(script).startswith("python")
         hint = "; name the script alone, without `python`" if is_python else ""
@@ -150,8 +149,7 @@ def command(
         inputs = click.get_current_context().with_resource(
             tempfile.TemporaryDirectory(prefix="tritonparse-inputs-")
         )
-    command_line = [*(["-m"] if is_module else ["--"]), script, *arguments]
-    program = Program(command_line, targets, interpret, time, check, counters, inputs)
+    program = dataclasses.replace(program, inputs_folder=inputs)
     gate: list[int] = []
 
     def report(trace: Path) -> None:

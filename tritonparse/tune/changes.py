@@ -132,7 +132,7 @@ class TunableLaunch:
             steps.append({name: values[name] // 2, "num_stages": stages + 1})
         return filter(None, (self._with(change, step) for step in steps))
 
-    def follows(self, change: Change, advised: Change) -> bool:
+    def agrees(self, change: Change, advised: Change) -> bool:
         """Whether it makes the advised edit, or moves one of the advised settings the same way."""
         values, recorded = self.values(change), defaultdict(int, self._recorded)
         return any(edit in change.edits for edit in advised.edits) or any(

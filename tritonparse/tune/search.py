@@ -18,7 +18,7 @@ from tritonparse.trace.trials import Outcome, Trial, TrialsOfFinding
 from tritonparse.tune.changes import Change, TunableLaunch
 from tritonparse.tune.compiling import CompiledTrial
 from tritonparse.tune.processes import Deadline, OutOfTime, TrialProcesses
-from tritonparse.tune.requests import LEAST_GAIN, Original, OutOfSharedMemory, TrialError
+from tritonparse.tune.requests import LEAST_GAIN, Original, OutOfSharedMemory, Times, TrialError
 
 NEEDS_A_REWRITE = "its advice takes more than a setting or a small edit"
 
@@ -26,7 +26,7 @@ _WORTH_A_STEP = 0.02  # of the best time so far
 # A step whose estimate is this many times the original's is not run: the model is seldom off by more.
 _HOPELESS = 2
 _MOST_TRIALS = 60
-_WIDE_RANGE = 0.1
+_WIDE_RANGE = 0.1  # times at different addresses that differ by more are given as a range
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,8 @@ class Search:
             self._original = Original(module, inputs, recording.compilation.stages.get("ttir", ""), signature)
             self._processes.load(self._original, before.estimated_seconds)
         try:
-            self._try([(change, True) for change in {c: None for each in self._proposed for _, c in each}])
+            proposed = dict.fromkeys(change for each in self._proposed for _, change in each)
+            self._try([(change, True) for change in proposed])
             while len(self._tried) < _MOST_TRIALS and (steps := self._next_steps()):
                 if self._tried and deadline.seconds_left <= 0:
                     raise OutOfTime
@@ -211,17 +212,11 @@ class Search:
         return _Tried(tried.change, trial, tried.compiled)
 
     def _time(self, trial: Trial, original: Original, module: Path) -> Trial:
-        """Where there are times for several addresses, the majority decides."""
         times = self._processes.time(original, module)
         before, after = ([round(each.medians[side], 9) for each in times] for side in (0, 1))
-        faster, slower = sum(each.is_faster for each in times), sum(each.is_slower for each in times)
         return replace(
             trial,
-            outcome="better"
-            if 2 * faster > len(times)
-            else "worse"
-            if 2 * slower > len(times)
-            else "no gain",
+            outcome=_measured_outcome(times),
             seconds_before=statistics.median_low(before),
             seconds_after=statistics.median_low(after),
             range_after=(min(after), max(after)) if max(after) > (1 + _WIDE_RANGE) * min(after) else None,
@@ -238,7 +233,7 @@ class Search:
         for finding, proposed in zip(self._findings, self._proposed, strict=True):
             own = [(proposal, change) for proposal, change in proposed if change in order]
             changes = sorted((change for _, change in own), key=self._rank)
-            if unclaimed and any(self._tunable.follows(unclaimed.change, change) for _, change in proposed):
+            if unclaimed and any(self._tunable.agrees(unclaimed.change, change) for _, change in proposed):
                 changes, unclaimed = [unclaimed.change, *changes], None
             advice = next((order[change] for proposal, change in own if proposal.is_whole_advice), None)
             if proposed:
@@ -272,6 +267,13 @@ def _new_fault(before: Iterable[Finding], after: Iterable[Finding]) -> Finding |
 
     known = set(map(kind, before))
     return next((f for f in after if f.is_about_correctness and f.is_problem and kind(f) not in known), None)
+
+
+def _measured_outcome(times: Sequence[Times]) -> Outcome:
+    """Where there are times for several addresses, the majority decides."""
+    if 2 * sum(each.is_faster for each in times) > len(times):
+        return "better"
+    return "worse" if 2 * sum(each.is_slower for each in times) > len(times) else "no gain"
 
 
 def _estimated_outcome(before: CompiledTrial, after: CompiledTrial) -> Outcome:

@@ -191,7 +191,9 @@ def _tune(subject: _Subject, inputs: Path | None, processes: TrialProcesses, dea
 
 def _choose_launch(variant: Variant, inputs: Path | None) -> tuple[LaunchShape, Path | None]:
     """The launch shape that the findings judge, if its inputs were saved; or else one whose inputs were."""
-    shapes = [*filter(None, [costliest_shape(VariantContext.of(variant))]), *variant.log.real_shapes]
+    shapes = [*variant.log.real_shapes]
+    if len(shapes) != 1 and (costliest := costliest_shape(VariantContext.of(variant))):  # it parses the IR
+        shapes.insert(0, costliest)
     if inputs is None:
         return shapes[0], None
     saved = saved_launches(inputs, variant.hash)
@@ -205,7 +207,7 @@ def _choose_launch(variant: Variant, inputs: Path | None) -> tuple[LaunchShape, 
 
 def _describe_outcome(records: Sequence[Trials]) -> str:
     tried = [record for record in records if record.trials]
-    better = sum(any(trial.outcome == "better" for trial in record.trials) for record in tried)
+    better = sum(record.best is not None for record in tried)
     changes = words.count(sum(len(record.trials) for record in tried), "change")
     text = f"Tried {changes} on {len(tried)} of {words.count(len(records), 'variant')}; {better} got better."
     if any(record.stopped == _OUT_OF_TIME for record in records):

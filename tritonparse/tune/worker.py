@@ -11,6 +11,7 @@ from multiprocessing.connection import Connection
 
 from tritonparse import words
 from tritonparse.capture import offline
+from tritonparse.capture.failures import list_causes
 from tritonparse.tune.requests import OutOfSharedMemory, TrialError
 
 _MESSAGE_LENGTH = 200
@@ -20,8 +21,7 @@ def _as_trial_error(error: BaseException) -> TrialError:
     """The innermost cause. The first line of a compiler's error would only be a position in the source."""
     if isinstance(error, TrialError):
         return error
-    while isinstance(error.__cause__, Exception):
-        error = error.__cause__
+    error = list_causes(error)[-1]
     if getattr(error, "name", None) == "shared memory":  # Triton's `OutOfResources`
         needed, limit = (words.size(getattr(error, name)) for name in ("required", "limit"))
         return OutOfSharedMemory(f"it needs {needed} of shared memory, and the limit is {limit}")

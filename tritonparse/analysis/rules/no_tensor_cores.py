@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from tritonparse.analysis.blame import blame
 from tritonparse.analysis.chips import Chip, chip, is_for_another_vendor, known_limits
 from tritonparse.analysis.context import VariantContext
-from tritonparse.analysis.finding import Evidence, Finding
+from tritonparse.analysis.finding import Evidence, Finding, Proposal
 from tritonparse.analysis.instructions import lowest_assembly, uses_tensor_cores
 from tritonparse.analysis.launch_size import note_if_tiny
 from tritonparse.analysis.symbolic import Dot, layout_kind, ttgir_if_needed
 from tritonparse.ir.vendors import InstructionClass
-from tritonparse.summary.findings import Proposal
 from tritonparse.words import by
 
 RULE = "no-tensor-cores"
